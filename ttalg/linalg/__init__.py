@@ -1,0 +1,1 @@
+"""Matrix kernels that the tensor algorithms share."""

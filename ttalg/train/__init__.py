@@ -1,0 +1,1 @@
+"""Tensor trains and the algorithms on them."""
