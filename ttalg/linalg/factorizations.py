@@ -1,0 +1,83 @@
+"""QR and SVD that neither hang nor give up, and the one rule by which ranks are cut."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from ttalg._types import Array
+from ttalg.linalg.arrays import require_finite
+
+_PANEL = 32
+
+
+@cache
+def _lapack(name: str, dtype: np.dtype[Any]) -> Any:
+    return scipy.linalg.get_lapack_funcs(name, dtype=dtype)
+
+
+def _reflect(matrix: Array) -> tuple[Array, Array, Array]:
+    """Householder vectors, their block factors and R. On tall matrices geqrt is far faster than geqrf."""
+    size = min(matrix.shape)
+    packed, blocks, _ = _lapack("geqrt", matrix.dtype)(min(size, _PANEL), matrix)
+    rows, columns = np.arange(size), np.arange(matrix.shape[1])
+    return packed[:, :size], blocks, np.multiply(packed[:size], rows[:, None] <= columns, order="C")
+
+
+def triangular_factor(matrix: Array) -> Array:
+    """The R of a thin QR of an (m, n) matrix, with shape (min(m, n), n). Q is never formed."""
+    return _reflect(matrix)[2]
+
+
+def qr(matrix: Array) -> tuple[Array, Array]:
+    """The thin QR of an (m, n) matrix: Q is (m, k) and R is (k, n), with k = min(m, n)."""
+    vectors, blocks, triangle = _reflect(matrix)
+    identity = np.eye(*vectors.shape, dtype=vectors.dtype, order="F")
+    return _lapack("gemqrt", matrix.dtype)(vectors, blocks, identity, overwrite_c=True)[0], triangle
+
+
+def svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD ``u, s, vh``.
+
+    NaN and infinity, on which LAPACK can loop forever, raise a ValueError. Where the fast driver (gesdd)
+    does not converge, the slower gesvd takes over.
+    """
+    require_finite(matrix, "the matrix")
+    try:
+        u, values, vh = np.linalg.svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:
+        u, values, vh = scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
+    return u, values, vh
+
+
+def tail_errors(values: Array) -> Array:
+    """Entry k is the relative Frobenius error of keeping k of the falling singular `values`, 0 to all."""
+    tails = np.zeros(len(values) + 1)
+    if values[0] > 0:
+        # hypot adds squares without forming them.
+        tails[:-1] = np.hypot.accumulate(values[::-1] / values[0], dtype=float)[::-1]
+        tails /= tails[0]
+    return tails
+
+
+def truncation_rank(values: Array, rtol: float = 0.0, max_rank: int | None = None) -> int:
+    """The least rank, from 1 to `max_rank`, that keeps the relative Frobenius error within `rtol`.
+
+    Examples
+    --------
+    >>> from ttalg.linalg import truncation_rank
+    >>> truncation_rank(np.array([1.0, 0.1, 1e-9]), rtol=1e-6)
+    2
+    """
+    rank = max(1, int(np.count_nonzero(tail_errors(values) > rtol)))
+    return rank if max_rank is None else min(rank, max_rank)
+
+
+def truncated_svd(
+    matrix: Array, rtol: float = 0.0, max_rank: int | None = None
+) -> tuple[Array, Array, Array]:
+    """The thin SVD ``u, s, vh``, cut to `truncation_rank`."""
+    u, values, vh = svd(matrix)
+    rank = truncation_rank(values, rtol, max_rank)
+    return u[:, :rank], values[:rank], vh[:rank]

@@ -1,0 +1,145 @@
+"""Sums and products of plain lists of cores. All are exact, so ranks add or multiply."""
+
+import cmath
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from numbers import Number, Rational
+from typing import Any
+
+import numpy as np
+
+from ttalg._types import Array
+from ttalg.linalg.arrays import working_dtype
+from ttalg.linalg.exponents import is_tame, rescale, tame_limit
+from ttalg.train.cores import constant_cores, has_zero_core, require_room, shape_of
+from ttalg.train.scale import balance, spread
+
+
+def is_scalar(value: object) -> bool:
+    """Whether `value` is a number of Python or NumPy, or an array of one with no axes."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.ndim == 0 and value.dtype.kind in "biufc"
+    return isinstance(value, Number)
+
+
+def split_scalar(scalar: Any, dtype: np.dtype[Any]) -> tuple[Array, int]:
+    """`scalar` as ``mantissa * 2**exponent``, in the type that NumPy would give its product with `dtype`."""
+    if isinstance(scalar, np.ndarray | np.generic):
+        dtype, scalar = working_dtype(np.result_type(dtype, scalar.dtype)), scalar.item()
+    if isinstance(scalar, complex | np.complexfloating):
+        if not cmath.isfinite(scalar):
+            raise ValueError(f"A scalar must be finite, got {scalar}.")
+        mantissa, exponent = rescale(np.array(complex(scalar)))
+        return mantissa.astype(np.result_type(dtype, np.complex64)), exponent
+    try:
+        ratio = Fraction(scalar) if isinstance(scalar, Rational) else Fraction(*scalar.as_integer_ratio())
+    except (ValueError, OverflowError):
+        raise ValueError(f"A scalar must be finite, got {scalar}.") from None
+    exponent = ratio.numerator.bit_length() - ratio.denominator.bit_length()
+    return np.array(float(ratio / Fraction(2) ** exponent), dtype), exponent
+
+
+def guarded(operation: Callable[..., list[Array]], *operands: Sequence[Array]) -> list[Array]:
+    """Apply an entrywise product of cores; if it leaves the range of floats, balance them and try again."""
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return operation(*operands)
+    except FloatingPointError:
+        balanced, exponents = zip(*map(balance, operands))
+        return spread(operation(*balanced), sum(exponents))
+
+
+def scale(cores: Sequence[Array], mantissa: Array, exponent: int) -> list[Array]:
+    """Multiply by ``mantissa * 2**exponent``. The result has the dtype of `mantissa`."""
+    if not mantissa:
+        return constant_cores(shape_of(cores), 0, mantissa.dtype)
+    first, *rest = (core.astype(mantissa.dtype, copy=False) for core in cores)
+    if abs(exponent) < math.log2(tame_limit(first.dtype)) and is_tame(first):
+        return [first * (mantissa * 2.0**exponent), *rest]
+    # Even out the peaks of the cores, so that the scalar goes where there is room for it.
+    (first, *rest), peaks = zip(*map(rescale, (first, *rest)))
+    if not all(map(np.array_equal, map(np.count_nonzero, cores), map(np.count_nonzero, (first, *rest)))):
+        return spread([cores[0] * mantissa, *(core.astype(first.dtype) for core in cores[1:])], exponent)
+    return spread([first * mantissa, *rest], exponent + sum(peaks))
+
+
+def add(terms: Sequence[Sequence[Array]]) -> list[Array]:
+    """The sum of trains of one shape: their cores on a block diagonal."""
+    dtype, shape = np.result_type(*{term[0].dtype for term in terms}), shape_of(terms[0])
+    terms = [term for term in terms if not has_zero_core(term)]
+    if not terms:
+        return constant_cores(shape, 0, dtype)
+    if len(shape) == 1:
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = np.sum([term[0] for term in terms], axis=0, dtype=dtype)
+        if not np.isfinite(total).all():
+            raise OverflowError(f"This sum is outside the range of {dtype}.")
+        return [total]
+    ranks = [1, *(sum(len(term[k]) for term in terms) for k in range(1, len(shape))), 1]
+    shapes = list(zip(ranks, shape, ranks[1:]))
+    require_room(shapes, dtype, "This sum", "ttalg.round_sum adds trains without forming it.")
+    result = [np.zeros(core_shape, dtype) for core_shape in shapes]
+    for k, block in enumerate(result):
+        row = column = 0
+        for term in terms:
+            left, _, right = term[k].shape
+            block[row : row + left, :, column : column + right] = term[k]
+            row += left if k > 0 else 0
+            column += right if k < len(shape) - 1 else 0
+    return result
+
+
+def _pair_cores(first: Sequence[Array], second: Sequence[Array], outer: bool) -> list[Array]:
+    """Kronecker products of the bonds, with the modes either paired up as well (`outer`) or shared."""
+    dtype = np.result_type(first[0], second[0])
+    shapes = [
+        (a.shape[0] * b.shape[0], a.shape[1] * (b.shape[1] if outer else 1), a.shape[2] * b.shape[2])
+        for a, b in zip(first, second)
+    ]
+    if has_zero_core(first) or has_zero_core(second):
+        return constant_cores([size for _, size, _ in shapes], 0, dtype)
+    require_room(shapes, dtype, "This product", "Round the factors first.")
+
+    def multiply(first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
+        result = []
+        for a, b, shape in zip(first, second, shapes):
+            modes = b[:, None] if outer else b[:, :, None]
+            result.append((a[:, None, :, None, :, None] * modes[None, :, :, :, None, :]).reshape(shape))
+        return result
+
+    return guarded(multiply, *([core.astype(dtype, copy=False) for core in term] for term in (first, second)))
+
+
+def hadamard(first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
+    """The entrywise product of two trains of one shape."""
+    return _pair_cores(first, second, outer=False)
+
+
+def kronecker(first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
+    """The Kronecker product, as `numpy.kron` defines it, of two trains with equally many modes."""
+    return _pair_cores(first, second, outer=True)
+
+
+def _overlap(first: Array, carry: Array, second: Array) -> Array:
+    half = carry.dot(second.reshape(len(second), -1)).reshape(-1, second.shape[2])
+    result: Array = first.reshape(-1, first.shape[2]).conj().T.dot(half)
+    return result
+
+
+def scaled_inner(first: Sequence[Array], second: Sequence[Array]) -> tuple[Array, int]:
+    """The inner product, which conjugates `first`, as a (1, 1) mantissa and an exponent."""
+    carries = [np.ones((1, 1), np.promote_types(first[0].dtype, second[0].dtype))]
+    with np.errstate(all="ignore"):
+        for a, b in zip(first, second):
+            carries.append(_overlap(a, carries[-1], b))
+        sizes = np.abs(np.concatenate(carries, axis=None))
+    limit = tame_limit(sizes.dtype) ** 2
+    if sizes.max() < limit and sizes.min() > 1 / limit:
+        return carries[-1], 0
+    (first, exponent), (second, other) = balance(first), balance(second)
+    carry, exponent = carries[0], exponent + other
+    for a, b in zip(first, second):
+        carry, growth = rescale(_overlap(a, carry, b))
+        exponent += growth
+    return carry, exponent

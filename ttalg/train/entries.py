@@ -1,0 +1,110 @@
+"""Entries of a train: some of them, or all."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ttalg._memory import require_memory
+from ttalg._types import Array
+from ttalg.linalg.exponents import magnitudes, shift
+from ttalg.train.cores import shape_of
+from ttalg.train.scale import exponents_of
+
+
+def checked_indices(indices: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """`indices` as an (M, N) array of non-negative integers within `shape`."""
+    array = np.asarray(indices)
+    if array.shape == (0,):
+        array = array.reshape(0, len(shape))
+    if array.ndim != 2 or array.shape[1] != len(shape):
+        raise ValueError(f"Shape {shape} needs indices of shape (M, {len(shape)}), got {array.shape}.")
+    if not array.size:
+        return array.astype(np.intp)
+    if array.dtype.kind not in "iu":
+        raise TypeError(f"Indices must be integers, got dtype {array.dtype}.")
+    if array.min() >= 0 and array.max() < min(shape):
+        return array
+    for mode, (low, high) in enumerate(zip(array.min(axis=0).tolist(), array.max(axis=0).tolist())):
+        if low < -shape[mode] or high >= shape[mode]:
+            index = high if high >= shape[mode] else low
+            raise IndexError(f"Index {index} is out of range for mode {mode} of shape {shape}.")
+    return array if array.min() >= 0 else np.where(array < 0, array + np.array(shape), array)
+
+
+def _plain_entries(cores: Sequence[Array], indices: Array) -> Array:
+    rows: Array = cores[0][0][indices[:, 0]]
+    for core, column in zip(cores[1:], indices.T[1:]):
+        rows = np.einsum("ma,amb->mb", rows, core[:, column])
+    return rows[:, 0]
+
+
+def _careful_entries(cores: Sequence[Array], indices: Array) -> Array:
+    """Entries by products in which every number has an exponent of its own."""
+    rows, exponents = np.ones((1, len(indices)), cores[0].dtype), np.zeros((1, len(indices)), np.int64)
+    for core, column in zip(cores, indices.T):
+        slices = core[:, column]
+        peaks = (exponents_of(magnitudes(slices)) + exponents[..., None]).max(axis=0)
+        rows = np.einsum("am,amb->bm", rows, shift(slices, exponents[..., None] - peaks))
+        growth = exponents_of(magnitudes(rows))
+        rows, exponents = shift(rows, -growth), np.where(rows == 0, growth, peaks.T + growth)
+    return shift(rows[0], exponents[0])
+
+
+def _doubtful(cores: Sequence[Array], values: Array) -> Array:
+    """Positions of the `values` that an overflow or underflow on the way may have spoilt."""
+    growth = decay = 0.0
+    with np.errstate(over="ignore"):
+        for core in cores:
+            sizes = np.abs(core)
+            growth += math.log2(max(float(sizes.max()) * max(core.shape[0], core.shape[2]), 1))
+            decay += math.log2(sizes.min(where=sizes > 0, initial=1))
+        limits = np.finfo(values.dtype)
+        if growth < limits.maxexp - 1 and decay > limits.minexp:
+            return np.empty(0, np.intp)
+        # Underflow loses less than the smallest float, and later cores multiply that by 2**growth at most.
+        floor = np.exp2(limits.minexp + growth) if decay <= limits.minexp else 0
+        return np.flatnonzero(~(np.isfinite(values) & (np.abs(values) >= floor)))
+
+
+def _mend(cores: Sequence[Array], values: Array, indices: Array | None) -> Array:
+    """Compute the doubtful `values` again. With no `indices`, they are all entries in C order."""
+    doubtful = _doubtful(cores, values)
+    step = max(1, 2**18 // max(core.shape[0] * core.shape[2] for core in cores))
+    for start in range(0, len(doubtful), step):
+        part = doubtful[start : start + step]
+        where = np.transpose(np.unravel_index(part, shape_of(cores))) if indices is None else indices[part]
+        values[part] = _careful_entries(cores, where)
+    return values
+
+
+def entries(cores: Sequence[Array], indices: Array) -> Array:
+    """The entries at checked (M, N) `indices`."""
+    with np.errstate(all="ignore"):
+        values = _plain_entries(cores, indices)
+    return _mend(cores, values, indices)
+
+
+def dense(cores: Sequence[Array]) -> Array:
+    """All entries, as a vector in C order."""
+    shape = shape_of(cores)
+    size = math.prod(shape)
+    require_memory(
+        size * cores[0].itemsize,
+        f"A dense array of {len(shape)} modes and {size if size < 10**30 else 'over 1e30'} entries",
+        "Index the train, or use its `at` method.",
+    )
+    # The two halves grow towards each other, so each stays near the root of the size.
+    left = right = np.ones((1, 1), cores[0].dtype)
+    low, high = 0, len(cores) - 1
+    with np.errstate(all="ignore"):
+        while low <= high:
+            if len(left) * shape[low] <= right.shape[1] * shape[high]:
+                left = (left @ cores[low].reshape(left.shape[1], -1)).reshape(-1, cores[low].shape[2])
+                low += 1
+            else:
+                right = (cores[high].reshape(-1, len(right)) @ right).reshape(len(cores[high]), -1)
+                high -= 1
+        values = (left @ right).ravel()
+    return _mend(cores, values, None)
