@@ -1,0 +1,7 @@
+"""Feature maps: each turns one column of a table into the vector that one core of the model reads."""
+
+from ttalg.features.base import Basis, FeatureMap
+from ttalg.features.bases import BSpline, Chebyshev, Fourier, Legendre, Polynomial
+from ttalg.features.onehot import OneHot
+
+__all__ = ["BSpline", "Basis", "Chebyshev", "FeatureMap", "Fourier", "Legendre", "OneHot", "Polynomial"]
