@@ -3,10 +3,41 @@
 from importlib import import_module
 from typing import Any
 
+from ttalg.regression.block import Block
+from ttalg.regression.design import Design
+from ttalg.regression.loop import Sweep
+from ttalg.regression.model import TTModel
+from ttalg.regression.penalties import LocalPenalty, Penalty, Ridge, Roughness
+from ttalg.regression.problem import Problem
+from ttalg.regression.registry import available_solvers, get_solver, register_solver
+from ttalg.regression.rows import Rows
+from ttalg.regression.site import Site
+from ttalg.regression.solver import Solver, SweepSolver
+from ttalg.train.tensor_train import TensorTrain
+
+__all__ = [
+    "Block",
+    "Design",
+    "LocalPenalty",
+    "Penalty",
+    "Problem",
+    "Ridge",
+    "Roughness",
+    "Rows",
+    "Site",
+    "Solver",
+    "Sweep",
+    "SweepSolver",
+    "TTModel",
+    "TensorTrain",
+    "available_solvers",
+    "get_solver",
+    "register_solver",
+]
+
 _MODULES = {
     "ttalg.dense": ["unfold", "fold", "matricize", "khatri_rao", "outer"],
     "ttalg.train.products": ["mode_product", "kron", "inner"],
-    "ttalg.train.tensor_train": ["TensorTrain"],
     "ttalg.train.decompose": ["tt_svd"],
     "ttalg.train.sums": ["round_sum"],
     "ttalg.train.matrix": ["TTMatrix"],

@@ -1,0 +1,1 @@
+"""The scikit-learn estimators. Nothing else in ttalg imports scikit-learn."""

@@ -1,0 +1,1 @@
+"""Least squares on a tensor train: rows, the problem, the sweep engine, solvers and the fit loop."""

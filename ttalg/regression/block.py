@@ -1,0 +1,112 @@
+"""A cache-sized block of rows, which keeps its features and interfaces as far as memory allows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ttalg._types import Array
+from ttalg.features import FeatureMap
+from ttalg.regression.chunk import Chunk
+from ttalg.regression.design import Design
+from ttalg.regression.encoding import encode
+from ttalg.regression.side import Side, advance, sides
+from ttalg.train.tensor_train import TensorTrain
+
+
+@dataclass(frozen=True)
+class Caching:
+    """What every block keeps between passes.
+
+    Attributes
+    ----------
+    stride : int or None
+        Interfaces are kept at every `stride`-th bond, and in the stretch between two of those where the sweep
+        is. 1 keeps all; the root of the number of columns costs one more computation of each; None keeps
+        none.
+    features : bool
+        Whether the features of all columns are kept, or only those of the latest site.
+    """
+
+    stride: int | None
+    features: bool
+
+    @classmethod
+    def within(cls, budget: int, n_rows: int, sizes: Sequence[int], ranks: Sequence[int]) -> "Caching":
+        """The fastest plan for `budget` bytes. Features are quick to recompute, and get at most a quarter."""
+        floats = budget / (8 * n_rows)
+        if sum(ranks) + min(sum(sizes), 2 * max(sizes)) <= floats:
+            return cls(1, sum(sizes) <= min(floats / 4, floats - sum(ranks)))
+        stride = math.isqrt(len(sizes))
+        kept = (stride + len(sizes) // stride) * max(ranks, default=1) + 2 * max(sizes)
+        return cls(stride if kept <= floats else None, False)
+
+
+class Block:
+    """Some rows of a problem, as `Rows.map` and `Rows.sum` hand them to a solver.
+
+    Everything that a block returns is multiplied, row by row, by the square root of the sample weight. A
+    plain sum of squares of it is therefore the weighted one.
+
+    Attributes
+    ----------
+    y : (M,) array
+        The target.
+    """
+
+    def __init__(
+        self, chunk: Chunk, features: Sequence[FeatureMap], means: Sequence[Array], caching: Caching
+    ) -> None:
+        self._chunk, self._features, self._means, self._caching = chunk, features, means, caching
+        self.y = chunk.y if chunk.weights is None else chunk.y * chunk.root_weights()
+        self._kept_features: dict[int, tuple[int, Array]] = {}
+        self._kept_interfaces: dict[int, tuple[int, Array]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Block, (self._chunk, self._features, self._means, self._caching)
+
+    def predict(self, train: TensorTrain) -> Array:
+        """The predictions of `train`, of shape (M,)."""
+        return self.design(train, 0).dot(train.cores[0])
+
+    def design(self, train: TensorTrain, position: int) -> Design:
+        """The predictions as a linear function of one core: their Jacobian with respect to it."""
+        return self.design_between(*sides(train.cores, position, position + 1))
+
+    def design_between(self, left: Side, right: Side) -> Design:
+        """The design of the cores between two sides."""
+        first, last = self._interface(left), self._interface(right)
+        factors = [first, *map(self.features, range(left.bond, right.bond)), last]
+        return Design(factors, self.y, self._chunk.weights)
+
+    def features(self, column: int) -> Array:
+        """The features of one column, of shape (S, M). These alone carry no weights."""
+        slot = column if self._caching.features else column % 2
+        kept_column, encoded = self._kept_features.get(slot, (None, None))
+        if encoded is None or kept_column != column:
+            encoded = encode(self._features[column], self._chunk.column(column), self._means[column])
+            if self._caching.stride:
+                self._kept_features[slot] = column, encoded
+        return encoded
+
+    def _interface(self, side: Side) -> Array:
+        """The side contracted with each row's features, of shape (rank, M)."""
+        known, later = side.since(lambda part: self._kept(part) is not None)
+        interface = self._kept(known)
+        if interface is None:
+            interface = (self._chunk.root_weights() if side.step > 0 else np.ones(len(self.y)))[None]
+        for part in later:
+            interface = advance(interface, self.features(part.column), part.core)
+            if self._caching.stride:
+                self._kept_interfaces[self._slot(part)] = part.stamp, interface
+        return interface
+
+    def _kept(self, side: Side) -> Array | None:
+        stamp, interface = self._kept_interfaces.get(self._slot(side), (None, None))
+        return interface if stamp == side.stamp else None
+
+    def _slot(self, side: Side) -> int:
+        """Bonds at a multiple of the stride have a slot each. The stretches between them share theirs."""
+        return -(side.bond % (self._caching.stride or 1)) or side.bond

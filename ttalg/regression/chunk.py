@@ -1,0 +1,86 @@
+"""Raw rows, before any feature map, and the ways to pick some of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ttalg._types import Array
+from ttalg.regression.rows import LocalRows, Rows
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of a table.
+
+    Attributes
+    ----------
+    X : (M, N) array of any real dtype
+        NaN marks a missing value. It is only ever read by slices, so it may be a memory map.
+    y : (M,) float array
+    weights : (M,) float array, or None for all ones
+    start : int
+        The number of the first row within the whole table.
+    """
+
+    X: Array
+    y: Array
+    weights: Array | None = None
+    start: int = 0
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, which: slice | Array) -> "Chunk":
+        """The rows that a slice or a mask picks."""
+        weights = None if self.weights is None else self.weights[which]
+        skipped = which.indices(len(self))[0] if isinstance(which, slice) else 0
+        return Chunk(self.X[which], self.y[which], weights, self.start + skipped)
+
+    def cut(self, size: int) -> Iterator["Chunk"]:
+        """Views of at most `size` rows. Several come in an even number, so that threads share them well."""
+        count = 1 if len(self) <= size else 2 * -(-len(self) // (2 * size))
+        for start, stop in pairwise(len(self) * i // count for i in range(count + 1)):
+            yield self.take(slice(start, stop))
+
+    def lots(self, seed: float = 0.0) -> Array:
+        """A number in [0, 1) for each row, whatever the blocks: those below p are an even sample of share p.
+
+        Multiples of the golden ratio cover every stretch of rows evenly, and lock onto no period in them.
+        """
+        return (seed + _GOLDEN_RATIO * np.arange(self.start, self.start + len(self))) % 1
+
+    def in_units(self, offset: float, unit: float) -> "Chunk":
+        """These rows with the target ``(y - offset) / unit``."""
+        return replace(self, y=(self.y - offset) / unit)
+
+    def column(self, index: int) -> Array:
+        """One column, as contiguous floats."""
+        return np.ascontiguousarray(self.X[:, index], dtype=float)
+
+    def root_weights(self) -> Array:
+        """The factor on each row's residual: the square root of its weight."""
+        return np.ones(len(self)) if self.weights is None else np.sqrt(self.weights)
+
+
+def local_rows(X: Array, y: Array, weights: Array | None = None) -> Rows[Chunk]:
+    """Checked arrays as rows in this process. Nothing is copied."""
+    return LocalRows(Chunk(X, y, weights).cut(2**14))
+
+
+def sample(rows: Rows[Chunk], size: int) -> Chunk:
+    """About `size` evenly spread rows, or all if there are no more, in memory and in their order."""
+    chunks = rows.sum(_sampled, size / rows.sum(len))
+    weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
+    return Chunk(
+        np.concatenate([chunk.X for chunk in chunks], dtype=float),
+        np.concatenate([chunk.y for chunk in chunks]),
+        np.concatenate(weights) if weights else None,
+    )
+
+
+def _sampled(chunk: Chunk, share: float) -> list[Chunk]:
+    return [chunk.take(chunk.lots() < share)]

@@ -1,0 +1,107 @@
+"""The design matrix of one site on one block of rows, kept as its factors."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from ttalg._types import Array
+from ttalg.linalg.kronecker import row_kron
+
+_PIECE = 2**17  # Entries in a temporary that should stay in a core's cache.
+
+
+class Design:
+    """A block's share of a local least-squares problem, ``minimise |P core - y|``.
+
+    Row m of P is ``left[:, m] ⊗ features[:, m] ⊗ right[:, m]``. Products with P cost a few passes over these
+    factors, and never form it. Both P and y already carry the square roots of the sample weights.
+
+    Attributes
+    ----------
+    factors : list of arrays
+        One for each axis of the core, of shape (that axis, M).
+    y : (M,) array
+    weights : (M,) array, or None for all ones
+    """
+
+    def __init__(self, factors: Sequence[Array], y: Array, weights: Array | None = None) -> None:
+        self.factors, self.y, self.weights = factors, y, weights
+        self.shape = tuple(map(len, factors))
+        self._wide_axes, self._narrow_axes = _grouping(self.shape)
+        self._groups: tuple[Array, Array] | None = None
+
+    def dot(self, core: Array) -> Array:
+        """``P @ core``, of shape (M,)."""
+        wide, narrow = self._grouped()
+        matrix = core.reshape(self.shape).transpose(self._narrow_axes + self._wide_axes)
+        return np.asarray(np.einsum("bm,bm->m", np.dot(matrix.reshape(len(narrow), -1), wide), narrow))
+
+    def tdot(self, values: Array) -> Array:
+        """``P.T @ values``, in the shape of the core."""
+        wide, narrow = self._grouped()
+        axes = self._narrow_axes + self._wide_axes
+        product = np.dot(narrow * values, wide.T)  # Unlike matmul, dot frees the GIL for small results too.
+        return np.asarray(product.reshape([self.shape[axis] for axis in axes]).transpose(_inverse(axes)))
+
+    def gram_dot(self, core: Array) -> Array:
+        """``P.T @ P @ core``, in the shape of the core."""
+        return self.tdot(self.dot(core))
+
+    def residual(self, core: Array) -> Array:
+        """``y - P @ core``."""
+        return np.asarray(self.y - self.dot(core))
+
+    def loss(self, core: Array) -> float:
+        """The squared norm of the residual."""
+        residual = self.residual(core)
+        return float(np.dot(residual, residual))
+
+    def factor_grams(self) -> tuple[Array, ...]:
+        """The weighted Gram matrix of each factor. The first factor carries the weights already."""
+        first, *others = self.factors
+        weighted = others if self.weights is None else [factor * self.weights for factor in others]
+        return first.dot(first.T), *(one.dot(other.T) for one, other in zip(weighted, others))
+
+    def matrix(self) -> Array:
+        """P itself, of shape (M, core.size)."""
+        return row_kron(self.factors).T
+
+    def pieces(self, width: int, least: int = 64) -> Iterator["Design"]:
+        """Runs of at least `least` rows, short enough that `width` numbers for each stay in cache."""
+        size = max(_PIECE // width, least)
+        for start in range(0, max(len(self.y), 1), size):
+            rows = slice(start, start + size)
+            weights = None if self.weights is None else self.weights[rows]
+            yield Design([factor[:, rows] for factor in self.factors], self.y[rows], weights)
+
+    def _grouped(self) -> tuple[Array, Array]:
+        if self._groups is None:
+            wide, narrow = ([self.factors[i] for i in axes] for axes in (self._wide_axes, self._narrow_axes))
+            self._groups = row_kron(wide), row_kron(narrow)
+        return self._groups
+
+
+def product_width(shape: tuple[int, ...]) -> int:
+    """The numbers for each row that a product with a design of this shape moves through memory."""
+    return sum(math.prod(shape[axis] for axis in axes) for axes in _grouping(shape))
+
+
+@cache
+def _grouping(shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Two groups of axes, the wider first, whose sizes are as even as dealing them out by size makes them."""
+    groups: tuple[list[int], list[int]] = [], []
+
+    def size(axes: Sequence[int]) -> tuple[int, int]:
+        return math.prod(shape[axis] for axis in axes), len(axes)
+
+    for axis in sorted(range(len(shape)), key=lambda axis: (shape[axis], axis), reverse=True):
+        min(groups, key=size).append(axis)
+    narrow, wide = sorted(groups, key=size)
+    return tuple(sorted(wide)), tuple(sorted(narrow))
+
+
+@cache
+def _inverse(axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(map(axes.index, range(len(axes))))

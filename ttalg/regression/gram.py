@@ -1,0 +1,71 @@
+"""P'P and the triangular factor of [P | y], accumulated over blocks without holding P."""
+
+import math
+from functools import cache, reduce
+
+import numpy as np
+
+from ttalg._types import Array
+from ttalg.linalg.factorizations import triangular_factor
+from ttalg.linalg.kronecker import row_kron
+from ttalg.regression.design import Design, product_width
+
+
+def packed_shape(shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The number of unordered index pairs on each axis, or None where `packed_gram` gains nothing by them."""
+    pairs = tuple(size * (size + 1) // 2 for size in shape)
+    return pairs if product_width(pairs) <= 4 * math.prod(shape) else None
+
+
+def packed_gram(design: Design) -> Array:
+    """The distinct entries of P'P, for `unpack_gram`.
+
+    Entry (a s b, a' s' b') is the sum over rows of (l_a l_a')(φ_s φ_s')(r_b r_b'), which is symmetric in each
+    of the three pairs. A design made of the pair products therefore gives all entries in a quarter of the
+    work.
+    """
+    pairs = packed_shape(design.shape)
+    if pairs is None:
+        matrices = (piece.matrix() for piece in design.pieces(math.prod(design.shape), least=512))
+        return np.asarray(sum(np.dot(matrix.T, matrix) for matrix in matrices))
+    return reduce(np.add, map(_sum_pair_products, design.pieces(product_width(pairs), least=256)))
+
+
+def _sum_pair_products(design: Design) -> Array:
+    products = []
+    for factor in design.factors:
+        first, second, _ = _pairs(len(factor))
+        products.append(factor[first] * factor[second])
+    return Design(products, design.y).tdot(np.ones_like(design.y))
+
+
+def unpack_gram(packed: Array, shape: tuple[int, ...]) -> Array:
+    """P'P from a sum of `packed_gram` results, for a core of this shape."""
+    if packed_shape(shape) is None:
+        return packed
+    for axis in reversed(range(len(shape))):
+        packed = packed.take(_pairs(shape[axis])[2], axis=axis)
+    axes = range(packed.ndim)
+    return packed.transpose(*axes[::2], *axes[1::2]).reshape(math.prod(shape), -1)
+
+
+@cache
+def _pairs(size: int) -> tuple[Array, Array, Array]:
+    """Both members of each unordered pair of indices, and a symmetric table of the pairs' numbers."""
+    first, second = np.triu_indices(size)
+    numbers = np.empty((size, size), dtype=np.intp)
+    numbers[first, second] = numbers[second, first] = np.arange(len(first))
+    return first, second, numbers
+
+
+def triangle(design: Design) -> Array:
+    """The triangular factor of this block's [P | y]."""
+    width = math.prod(design.shape) + 1
+    pieces = design.pieces(width, least=4 * width)
+    augmented = (np.vstack([row_kron(piece.factors), piece.y]).T for piece in pieces)
+    return reduce(stack_triangles, augmented, np.empty((0, width)))
+
+
+def stack_triangles(first: Array, second: Array) -> Array:
+    """The triangular factor of two matrices, one above the other."""
+    return triangular_factor(np.vstack([first, second]))

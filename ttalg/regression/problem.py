@@ -1,0 +1,212 @@
+"""The least-squares problem that a solver is given."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ttalg._checks import check_integer, check_non_negative
+from ttalg._memory import require_memory
+from ttalg._types import Array
+from ttalg.features import FeatureMap
+from ttalg.regression.block import Block, Caching
+from ttalg.regression.chunk import Chunk
+from ttalg.regression.encoding import Column, fit_features, measure_columns
+from ttalg.regression.model import TTModel
+from ttalg.regression.penalties import LocalPenalty, Penalty, Ridge
+from ttalg.regression.rows import Rows
+from ttalg.regression.side import Side, sides
+from ttalg.train.ranks import feasible_ranks
+from ttalg.train.tensor_train import TensorTrain
+
+
+@dataclass(eq=False)
+class Problem:
+    """Minimise ``loss(W) + alpha * penalty(W)`` over trains W whose ranks are at most `rank`.
+
+    The loss is the weighted sum of squared errors. The target has lost its intercept and is scaled to about
+    1, so a solver need not think of either.
+
+    Attributes
+    ----------
+    rows : Rows of Block
+        The training rows.
+    validation : Rows of Block, or None
+        Rows that may guide choices, and are not fitted.
+    n_rows : int
+        The number of training rows that have weight.
+    shape : tuple of int
+        The shape of W: the number of features of each column.
+    rank : int
+        The cap on the ranks.
+    penalty : Penalty
+    alpha : float
+        The penalty's weight. Read it anew for each update, since it may change during a fit.
+    alpha_is_free : bool
+        Whether the user left alpha open. A solver that then chooses one assigns it to `alpha`.
+    """
+
+    data: Rows[Chunk]
+    validation_data: Rows[Chunk] | None
+    columns: Sequence[Column]
+    offset: float
+    unit: float
+    rank: int
+    penalty: Penalty
+    alpha: float
+    alpha_is_free: bool = False
+
+    def __post_init__(self) -> None:
+        check_integer("rank", self.rank)
+        check_non_negative("alpha", self.alpha)
+        self.shape = tuple(len(column.mean) for column in self.columns)
+        self.n_rows, self.total_weight, self.energy = self.data.sum(_totals)
+        self.ranks = feasible_ranks(self.shape, self.rank)
+        bonds = (1, *self.ranks, 1)
+        sizes = [left * size * right for left, size, right in zip(bonds, self.shape, bonds[1:])]
+        self._largest_core = max(sizes)
+        require_memory(
+            8 * (6 * sum(sizes) + 12 * max(sizes)),
+            f"A fit at rank {self.rank}, with {sum(sizes):,} parameters,",
+            "Lower `rank`, or use fewer features for each column.",
+        )
+
+    @classmethod
+    def build(
+        cls,
+        data: Rows[Chunk],
+        features: Sequence[FeatureMap],
+        rank: int,
+        alpha: float,
+        *,
+        penalty: Penalty | None = None,
+        fit_intercept: bool = True,
+        validation: Rows[Chunk] | None = None,
+    ) -> "Problem":
+        """Fit one feature map for each column to `data`, and bring the target to the problem's units."""
+        if not isinstance(penalty, Penalty | None):
+            raise TypeError(f"penalty must be a Penalty such as Roughness(), or None, not {penalty!r}.")
+        offset, unit = _target_units(data, fit_intercept)
+        data = data.map(Chunk.in_units, offset, unit)
+        if validation is not None:
+            validation = validation.map(Chunk.in_units, offset, unit)
+        columns = measure_columns(data, fit_features(data, features))
+        return cls(data, validation, columns, offset, unit, rank, penalty or Ridge(), alpha)
+
+    @cached_property
+    def rows(self) -> Rows[Block]:
+        return self._blocks(self.data)
+
+    @cached_property
+    def validation(self) -> Rows[Block] | None:
+        return None if self.validation_data is None else self._blocks(self.validation_data)
+
+    @cached_property
+    def caching(self) -> Caching:
+        n_rows = sum(data.sum(len) for data in (self.data, self.validation_data) if data is not None)
+        return Caching.within(self.data.cache_budget, n_rows, self.shape, self.ranks)
+
+    @property
+    def passes_are_cheap(self) -> bool:
+        """Whether a pass over the rows costs only its arithmetic: no round trip, and nothing recomputed."""
+        return not self.data.remote and self.caching.stride is not None
+
+    @cached_property
+    def operator(self) -> list[Array]:
+        return self.penalty.operator([column.feature for column in self.columns], self.shape)
+
+    def loss(self, train: TensorTrain) -> float:
+        """The weighted sum of squared errors on the training rows."""
+        return self.rows.sum(_squared_error, *sides(train.cores, 0, 1), train.cores[0])
+
+    def objective(self, train: TensorTrain) -> float:
+        """The loss plus alpha times the penalty."""
+        return self.loss(train) + self.alpha * self.penalty_of(train)
+
+    def penalty_of(self, train: TensorTrain) -> float:
+        """The penalty, without the factor alpha."""
+        return LocalPenalty.between(*sides(train.cores, 0, 1), self.operator)(train.cores[0])
+
+    def validation_error(self, train: TensorTrain) -> float | None:
+        """The weighted root mean squared error on the validation rows, if there are any."""
+        if self.validation is None:
+            return None
+        squared_error = self.validation.sum(_squared_error, *sides(train.cores, 0, 1), train.cores[0])
+        return math.sqrt(squared_error / self._validation_weight)
+
+    @cached_property
+    def _validation_weight(self) -> float:
+        assert self.validation_data is not None
+        return self.validation_data.sum(_totals)[1]
+
+    def hold_out(self, share: float, seed: float | None) -> "Problem | None":
+        """This problem with a share of its rows moved to validation, or None if either part would be empty.
+
+        The rows are spread evenly, from a `seed` in [0, 1). With None they are the last rows.
+        """
+        n_rows = self.data.sum(len)
+        kept, held = (self.data.map(_part, share, seed, n_rows, is_held) for is_held in (False, True))
+        if not kept.sum(_totals)[0] or not held.sum(_totals)[0]:
+            return None
+        return replace(self, data=kept, validation_data=held)
+
+    def model(self, train: TensorTrain) -> TTModel:
+        """The model that `train` stands for, in the user's units."""
+        features, means = zip(*((column.feature, column.mean) for column in self.columns))
+        return TTModel(train * self.unit, features, means, self.offset)
+
+    def _blocks(self, data: Rows[Chunk]) -> Rows[Block]:
+        # A block is worth a thread's while from about a million multiplications a product.
+        size = min(max(2**20 // self._largest_core, 2**8), 2**13) if self.n_rows < 2**13 else 2**12
+        features, means = zip(*((column.feature, column.mean) for column in self.columns))
+        return data.flat_map(_cut_blocks, size, features, means, self.caching)
+
+
+def _cut_blocks(
+    chunk: Chunk, size: int, features: Sequence[FeatureMap], means: Sequence[Array], caching: Caching
+) -> Iterator[Block]:
+    return (Block(piece, features, means, caching) for piece in chunk.cut(size))
+
+
+def _part(chunk: Chunk, share: float, seed: float | None, n_rows: int, is_held: bool) -> Chunk:
+    if seed is None:
+        held = chunk.start + np.arange(len(chunk)) >= n_rows * (1 - share)
+    else:
+        held = chunk.lots(seed) < share
+    return chunk.take(held == is_held)
+
+
+def _totals(chunk: Chunk) -> tuple[int, float, float]:
+    """The number of rows that have weight, the sum of the weights, and the weighted sum of y²."""
+    root = chunk.root_weights()
+    return int(np.count_nonzero(root)), float(np.dot(root, root)), float(np.sum((root * chunk.y) ** 2))
+
+
+def _squared_error(block: Block, left: Side, right: Side, core: Array) -> float:
+    return block.design_between(left, right).loss(core)
+
+
+def _target_units(data: Rows[Chunk], fit_intercept: bool) -> tuple[float, float]:
+    """The intercept, and the weighted root mean square of what is left, found without overflow."""
+    peak = data.sum(_peak, add=max) or 1.0
+    scale = 2.0 ** (math.frexp(peak)[1] - 1)
+    weight, total, _ = data.sum(_sums, 0.0, scale)
+    if not weight > 0:
+        raise ValueError("There is nothing to fit: there are no rows, or every sample weight is zero.")
+    mean = total / weight if fit_intercept else 0.0
+    _, rest, squares = data.sum(_sums, mean, scale)
+    if fit_intercept:  # The second pass takes back the first one's rounding error.
+        mean, squares = mean + rest / weight, max(squares - rest**2 / weight, 0.0)
+    return mean * scale, (math.sqrt(squares / weight) or 1.0) * scale
+
+
+def _peak(chunk: Chunk) -> float:
+    return float(np.max(np.abs(chunk.y), initial=0.0, where=chunk.root_weights() > 0))
+
+
+def _sums(chunk: Chunk, mean: float, scale: float) -> tuple[float, float, float]:
+    root = chunk.root_weights()
+    rest = root * (chunk.y / scale - mean)
+    return float(np.dot(root, root)), float(np.dot(root, rest)), float(np.dot(rest, rest))
