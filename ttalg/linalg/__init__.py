@@ -2,6 +2,7 @@
 
 from ttalg.linalg.contraction import contract
 from ttalg.linalg.factorizations import (
+    leading_rows,
     qr,
     svd,
     tail_errors,
@@ -10,4 +11,13 @@ from ttalg.linalg.factorizations import (
     truncation_rank,
 )
 
-__all__ = ["contract", "qr", "svd", "tail_errors", "triangular_factor", "truncated_svd", "truncation_rank"]
+__all__ = [
+    "contract",
+    "leading_rows",
+    "qr",
+    "svd",
+    "tail_errors",
+    "triangular_factor",
+    "truncated_svd",
+    "truncation_rank",
+]

@@ -1,40 +1,52 @@
 """QR and SVD that neither hang nor give up, and the one rule by which ranks are cut."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
+from ttalg._threads import serial_blas
 from ttalg._types import Array
 from ttalg.linalg.arrays import require_finite
 
-_PANEL = 32
-
 
 @cache
-def _lapack(name: str, dtype: np.dtype[Any]) -> Any:
+def _routine(name: str, dtype: np.dtype[Any]) -> Any:
     return scipy.linalg.get_lapack_funcs(name, dtype=dtype)
+
+
+def _threads_for(matrix: Array) -> AbstractContextManager[object]:
+    """One BLAS thread for a matrix of middling size, which gains little from more.
+
+    SciPy's pool, once woken, also spins against NumPy's for the products that follow.
+    """
+    return serial_blas() if matrix.size > 2**11 and min(matrix.shape) < 2**9 else nullcontext()
 
 
 def _reflect(matrix: Array) -> tuple[Array, Array, Array]:
     """Householder vectors, their block factors and R. On tall matrices geqrt is far faster than geqrf."""
     size = min(matrix.shape)
-    packed, blocks, _ = _lapack("geqrt", matrix.dtype)(min(size, _PANEL), matrix)
+    panel = min(size, 8 if size < 48 else 32)
+    packed, blocks, _ = _routine("geqrt", matrix.dtype)(panel, matrix)
     rows, columns = np.arange(size), np.arange(matrix.shape[1])
     return packed[:, :size], blocks, np.multiply(packed[:size], rows[:, None] <= columns, order="C")
 
 
 def triangular_factor(matrix: Array) -> Array:
     """The R of a thin QR of an (m, n) matrix, with shape (min(m, n), n). Q is never formed."""
-    return _reflect(matrix)[2]
+    with _threads_for(matrix):
+        return _reflect(matrix)[2]
 
 
 def qr(matrix: Array) -> tuple[Array, Array]:
     """The thin QR of an (m, n) matrix: Q is (m, k) and R is (k, n), with k = min(m, n)."""
-    vectors, blocks, triangle = _reflect(matrix)
-    identity = np.eye(*vectors.shape, dtype=vectors.dtype, order="F")
-    return _lapack("gemqrt", matrix.dtype)(vectors, blocks, identity, overwrite_c=True)[0], triangle
+    with _threads_for(matrix):
+        vectors, blocks, triangle = _reflect(matrix)
+        identity = np.eye(*vectors.shape, dtype=vectors.dtype, order="F")
+        return _routine("gemqrt", matrix.dtype)(vectors, blocks, identity, overwrite_c=True)[0], triangle
 
 
 def svd(matrix: Array) -> tuple[Array, Array, Array]:
@@ -44,11 +56,22 @@ def svd(matrix: Array) -> tuple[Array, Array, Array]:
     does not converge, the slower gesvd takes over.
     """
     require_finite(matrix, "the matrix")
-    try:
-        u, values, vh = np.linalg.svd(matrix, full_matrices=False)
-    except np.linalg.LinAlgError:
-        u, values, vh = scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
+    with _threads_for(matrix):
+        try:
+            u, values, vh = np.linalg.svd(matrix, full_matrices=False)
+        except np.linalg.LinAlgError:
+            u, values, vh = scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
     return u, values, vh
+
+
+def leading_rows(matrix: Array, choose_rank: Callable[[Array], int]) -> Array:
+    """Orthonormal rows that span the first ``choose_rank(singular values)`` right singular vectors."""
+    if matrix.size < 2**12 or matrix.shape[1] < 2 * len(matrix):
+        _, values, vh = svd(matrix)
+        return vh[: choose_rank(values)]
+    # A wide matrix has the left singular vectors of its small triangle, so only the rows kept are formed.
+    u, values, _ = svd(triangular_factor(matrix.T).T)
+    return qr(matrix.T @ u[:, : choose_rank(values)].conj())[0].T
 
 
 def tail_errors(values: Array) -> Array:

@@ -1,7 +1,6 @@
 """Sums and products of plain lists of cores. All are exact, so ranks add or multiply."""
 
 import cmath
-import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from numbers import Number, Rational
@@ -12,7 +11,7 @@ import numpy as np
 from ttalg._types import Array
 from ttalg.linalg.arrays import working_dtype
 from ttalg.linalg.exponents import is_tame, rescale, tame_limit
-from ttalg.train.cores import constant_cores, has_zero_core, require_room, shape_of
+from ttalg.train.cores import cast, constant_cores, has_zero_core, ranks_of, require_room, shape_of
 from ttalg.train.scale import balance, spread
 
 
@@ -45,23 +44,40 @@ def guarded(operation: Callable[..., list[Array]], *operands: Sequence[Array]) -
     try:
         with np.errstate(over="raise", under="raise"):
             return operation(*operands)
-    except FloatingPointError:
+    except (FloatingPointError, OverflowError):
         balanced, exponents = zip(*map(balance, operands))
         return spread(operation(*balanced), sum(exponents))
 
 
 def scale(cores: Sequence[Array], mantissa: Array, exponent: int) -> list[Array]:
     """Multiply by ``mantissa * 2**exponent``. The result has the dtype of `mantissa`."""
-    if not mantissa:
+    if not mantissa or has_zero_core(cores):
         return constant_cores(shape_of(cores), 0, mantissa.dtype)
-    first, *rest = (core.astype(mantissa.dtype, copy=False) for core in cores)
-    if abs(exponent) < math.log2(tame_limit(first.dtype)) and is_tame(first):
-        return [first * (mantissa * 2.0**exponent), *rest]
-    # Even out the peaks of the cores, so that the scalar goes where there is room for it.
-    (first, *rest), peaks = zip(*map(rescale, (first, *rest)))
-    if not all(map(np.array_equal, map(np.count_nonzero, cores), map(np.count_nonzero, (first, *rest)))):
-        return spread([cores[0] * mantissa, *(core.astype(first.dtype) for core in cores[1:])], exponent)
-    return spread([first * mantissa, *rest], exponent + sum(peaks))
+    cores = cast(cores, mantissa.dtype)
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return spread([cores[0] * mantissa, *cores[1:]], exponent, center=0)
+    except (FloatingPointError, OverflowError):
+        cores, growth = balance(cores)
+        return spread([cores[0] * mantissa, *cores[1:]], exponent + growth)
+
+
+def reciprocal(cores: Sequence[Array]) -> list[Array]:
+    """The entrywise reciprocal of a train of rank 1."""
+    if max(map(len, cores)) > 1:
+        raise ValueError(
+            f"Only a divisor of rank 1 gives an exact train, and this one has ranks {ranks_of(cores)}. "
+            "Round it if its true rank is 1, or approximate the quotient with ttalg.cross."
+        )
+    if not all(core.all() for core in cores):
+        raise ZeroDivisionError("The divisor has entries that are zero.")
+    scaled, exponents = zip(*map(rescale, cores))
+    with np.errstate(all="ignore"):
+        for candidates, exponent in ((cores, 0), (scaled, -sum(exponents))):
+            inverses = [1 / core for core in candidates]
+            if all(np.isfinite(core).all() and core.all() for core in inverses):
+                return spread(inverses, exponent)
+    raise OverflowError(f"The reciprocal of the divisor is outside the range of {cores[0].dtype}.")
 
 
 def add(terms: Sequence[Sequence[Array]]) -> list[Array]:
@@ -108,7 +124,7 @@ def _pair_cores(first: Sequence[Array], second: Sequence[Array], outer: bool) ->
             result.append((a[:, None, :, None, :, None] * modes[None, :, :, :, None, :]).reshape(shape))
         return result
 
-    return guarded(multiply, *([core.astype(dtype, copy=False) for core in term] for term in (first, second)))
+    return guarded(multiply, cast(first, dtype), cast(second, dtype))
 
 
 def hadamard(first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
@@ -134,10 +150,12 @@ def scaled_inner(first: Sequence[Array], second: Sequence[Array]) -> tuple[Array
         for a, b in zip(first, second):
             carries.append(_overlap(a, carries[-1], b))
         sizes = np.abs(np.concatenate(carries, axis=None))
-    limit = tame_limit(sizes.dtype) ** 2
+    limit = tame_limit(sizes.dtype)
     if sizes.max() < limit and sizes.min() > 1 / limit:
         return carries[-1], 0
-    (first, exponent), (second, other) = balance(first), balance(second)
+    if all(map(is_tame, (sizes, *first, *second))):  # Then the zeros are no underflows.
+        return carries[-1], 0
+    (first, exponent), (second, other) = (balance(cast(cores, carries[0].dtype)) for cores in (first, second))
     carry, exponent = carries[0], exponent + other
     for a, b in zip(first, second):
         carry, growth = rescale(_overlap(a, carry, b))

@@ -48,6 +48,11 @@ def ranks_of(cores: Sequence[Array]) -> tuple[int, ...]:
     return tuple([core.shape[0] for core in cores[1:]])
 
 
+def cast(cores: Sequence[Array], dtype: np.dtype[Any]) -> list[Array]:
+    """The cores in `dtype`, with no copy of those that have it."""
+    return [core.astype(dtype, copy=False) for core in cores]
+
+
 def mirror(cores: Sequence[Array]) -> list[Array]:
     """The cores of the tensor with its modes reversed. Sweeps on them run to the left."""
     return [core.transpose(2, 1, 0) for core in reversed(cores)]

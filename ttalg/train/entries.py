@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ttalg._memory import require_memory
+from ttalg._threads import map_shares
 from ttalg._types import Array
 from ttalg.linalg.exponents import magnitudes, shift
 from ttalg.train.cores import shape_of
@@ -30,14 +31,57 @@ def checked_indices(indices: ArrayLike, shape: tuple[int, ...]) -> Array:
         if low < -shape[mode] or high >= shape[mode]:
             index = high if high >= shape[mode] else low
             raise IndexError(f"Index {index} is out of range for mode {mode} of shape {shape}.")
-    return array if array.min() >= 0 else np.where(array < 0, array + np.array(shape), array)
+    return array if array.min() >= 0 else array % np.array(shape)
+
+
+def _gathered_entries(cores: Sequence[Array], indices: Array) -> Array:
+    """Entries by one small product for each row and core: the best way when few rows share an index."""
+    rows: Array = cores[0][0, indices[:, :1]]
+    for core, column in zip(cores[1:], indices.T[1:]):
+        rows = rows @ core.transpose(1, 0, 2)[column]
+    return rows.ravel()
+
+
+def _grouped_entries(cores: Sequence[Array], indices: Array) -> Array:
+    """Entries by sorting the rows on each index in turn, so that one GEMM serves all that share a slice."""
+    # NumPy sorts integers of up to 16 bits by radix.
+    columns = np.ascontiguousarray(indices.T, dtype=np.min_scalar_type(max(shape_of(cores)) - 1))
+    count, rank = len(indices), max(core.shape[2] for core in cores)
+    buffers = np.empty((2, count * rank), cores[0].dtype)
+    rows, places, sequence = cores[0][0], columns[0].astype(np.intp), np.arange(count)
+    for core, column in zip(cores[1:-1], columns[1:-1]):
+        left, size, right = core.shape
+        order = column.argsort(kind="stable")
+        source = rows.take(places[order], 0, buffers[0, : count * left].reshape(count, left), mode="clip")
+        rows = buffers[1, : count * right].reshape(count, right)
+        ends = np.bincount(column, minlength=size).cumsum().tolist()
+        for index, (start, end) in enumerate(zip([0, *ends], ends)):
+            np.matmul(source[start:end], core[:, index], out=rows[start:end])
+        places[order] = sequence
+    last = np.ascontiguousarray(cores[-1][:, :, 0].T)
+    return np.asarray(np.einsum("mr,mr->m", rows.take(places, 0), last.take(columns[-1], 0)))
 
 
 def _plain_entries(cores: Sequence[Array], indices: Array) -> Array:
-    rows: Array = cores[0][0][indices[:, 0]]
-    for core, column in zip(cores[1:], indices.T[1:]):
-        rows = np.einsum("ma,amb->mb", rows, core[:, column])
-    return rows[:, 0]
+    """Entries in blocks that fit the cache, with no care for scale."""
+    rank, values = max(len(core) for core in cores), np.empty(len(indices), cores[0].dtype)
+    step = max(2**18 // rank, 2**10)
+    grouped = (
+        len(cores) > 2 and min(step, len(indices)) * rank**2 > 2**11 * max(shape_of(cores)[1:-1]) + 2**14
+    )
+    method, step = (_grouped_entries, step) if grouped else (_gathered_entries, max(1, 2**18 // rank**2))
+
+    def fill(starts: Sequence[int]) -> None:
+        with np.errstate(all="ignore"):
+            for start in starts:
+                values[start : start + step] = method(cores, indices[start : start + step])
+
+    starts = range(0, len(indices), step)
+    if len(starts) > 1:
+        map_shares(fill, starts)
+    else:
+        fill(starts)
+    return values
 
 
 def _careful_entries(cores: Sequence[Array], indices: Array) -> Array:
@@ -81,9 +125,7 @@ def _mend(cores: Sequence[Array], values: Array, indices: Array | None) -> Array
 
 def entries(cores: Sequence[Array], indices: Array) -> Array:
     """The entries at checked (M, N) `indices`."""
-    with np.errstate(all="ignore"):
-        values = _plain_entries(cores, indices)
-    return _mend(cores, values, indices)
+    return _mend(cores, _plain_entries(cores, indices), indices)
 
 
 def dense(cores: Sequence[Array]) -> Array:

@@ -3,15 +3,17 @@
 Results come as ``(cores, exponent)``: see `ttalg.train.scale`.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from ttalg._types import Array
-from ttalg.linalg import qr, svd
-from ttalg.linalg.exponents import rescale
-from ttalg.train.cores import constant_cores, mirror, ranks_of, shape_of
-from ttalg.train.ranks import Budget, feasible_ranks
+from ttalg.linalg import leading_rows, qr, svd
+from ttalg.linalg.exponents import rescale, to_scalar
+from ttalg.train.cores import constant_cores, mirror
+from ttalg.train.ranks import Budget
 from ttalg.train.scale import advance, last_exponent, left_factors
 
 
@@ -57,29 +59,57 @@ def orthogonalize(cores: Sequence[Array], center: int) -> tuple[list[Array], int
 
 
 def truncate(cores: Sequence[Array], budget: Budget) -> tuple[list[Array], int]:
-    """Round to the ranks that `budget` allows. All cores of the result but the first are right-orthogonal.
+    """Round to the ranks that `budget` allows. All cores of the result but the first are right-orthogonal."""
+    scaled, factors, exponent = left_factors(cores)
+
+    def widen(k: int, carry: Array) -> Array:
+        product: Array = scaled[k].reshape(-1, len(carry)).dot(carry)
+        return product.reshape(len(scaled[k]), -1)
+
+    result, growth = cut_bonds(factors, widen, budget)
+    return result, exponent + growth
+
+
+def cut_bonds(
+    factors: Sequence[Array], widen: Callable[[int, Array], Array], budget: Budget
+) -> tuple[list[Array], int]:
+    """The truncating sweep, from right to left.
 
     With Q R the cores to the left of a bond and right-orthogonal cores to its right, the unfolding at that
     bond has the singular values and right singular vectors of R times the next core. So Q is never needed.
+
+    Parameters
+    ----------
+    factors : N + 1 arrays
+        Those R, as `ttalg.train.scale.left_factors` gives them, or sketches of them.
+    widen : callable
+        ``widen(k, carry)`` is core k times an (r', s) matrix, with shape (r, n * s).
+    budget : Budget
     """
-    cores, factors, exponent = left_factors(cores)
-    shape = shape_of(cores)
-    if not factors[-1].any():
-        return constant_cores(shape, 0, cores[0].dtype), 0
-    for k in range(len(cores) - 1, 0, -1):
-        wide = cores[k].reshape(len(cores[k]), -1)
-        _, values, vh = svd(factors[k] @ wide)
-        kept = vh[: budget.cut(k - 1, values)]
-        cores[k] = kept.reshape(len(kept), shape[k], -1)
-        carry, growth = rescale(wide @ kept.conj().T)
-        cores[k - 1] = (cores[k - 1].reshape(-1, len(carry)) @ carry).reshape(-1, shape[k - 1], len(kept))
-        exponent += growth
-    return trim(cores, exponent)
+    count, dtype = len(budget.shape), factors[0].dtype
+    cores, exponent, rank = [], 0, 1
+    wide = last = widen(count - 1, factors[0])
+    for k in range(count - 1, 0, -1):
+        kept = leading_rows(factors[k].dot(wide), partial(budget.cut, k - 1))
+        cores.append(kept.reshape(len(kept), -1, rank).copy())
+        carry, growth = rescale(wide.dot(kept.conj().T))
+        wide, exponent, rank = widen(k - 1, carry), exponent + growth, len(kept)
+    cores.append(wide.reshape(1, -1, rank))
+
+    # What is left of a - a is rounding error, of full rank. It is known by two marks: it is as small as the
+    # rounding error of its parts, and the two sweeps disagree on its norm.
+    norm = abs(factors[-1].item())
+    parts = np.linalg.norm(factors[-2], axis=0).dot(np.linalg.norm(last, axis=1))
+    if norm <= 2 * math.sqrt(count) * np.finfo(dtype).eps * parts:
+        again = float(to_scalar(np.array(np.linalg.norm(wide), float), exponent))
+        if not norm or not math.isclose(again, norm * math.sqrt(1 - budget.error**2), rel_tol=1e-3):
+            return constant_cores(budget.shape, 0, dtype), 0
+    return trim(cores[::-1], exponent)
 
 
 def trim(cores: list[Array], exponent: int) -> tuple[list[Array], int]:
     """Remove, with no error, the ranks that a cut at one bond has made redundant at the bond before."""
-    if ranks_of(cores) == feasible_ranks(shape_of(cores), ranks_of(cores)):
+    if all(left <= size * right and right <= left * size for left, size, right in map(np.shape, cores)):
         return cores, exponent
     cores, first = orthogonalize(cores, -1)
     cores, second = orthogonalize(cores, 0)

@@ -1,14 +1,100 @@
 """Products that take dense arrays or trains."""
 
-from typing import Any
+from typing import Any, overload
 
-from ttalg.linalg.arrays import require_same_shape
-from ttalg.linalg.exponents import to_scalar
-from ttalg.train.arithmetic import scaled_inner
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ttalg import dense
+from ttalg._types import Array
+from ttalg.linalg.arrays import as_finite, as_mode, require_same_shape
+from ttalg.linalg.exponents import rescale, to_scalar
+from ttalg.train.arithmetic import kronecker, scaled_inner
+from ttalg.train.cores import cast
+from ttalg.train.scale import balance
 from ttalg.train.tensor_train import TensorTrain
 
 
-def inner(a: TensorTrain, b: TensorTrain) -> Any:
-    """The inner product, which conjugates `a`."""
-    require_same_shape(a.shape, b.shape)
-    return to_scalar(*scaled_inner(a.cores, b.cores))
+def mode_product(a: TensorTrain | ArrayLike, x: ArrayLike, mode: int) -> Any:
+    """The n-mode product: contract one mode of a tensor with a vector or a matrix.
+
+    Parameters
+    ----------
+    a : TensorTrain or array_like, of shape (I_1, ..., I_N)
+    x : array_like of shape (I,) or (J, I)
+        A vector removes the mode, and a matrix turns its size from I into J. It is not conjugated.
+    mode : int
+        Counted from 0.
+
+    Returns
+    -------
+    TensorTrain or ndarray, like `a`; a scalar if no mode is left.
+
+    Examples
+    --------
+    >>> train = ttalg.TensorTrain.ones((2, 3, 4))
+    >>> ttalg.mode_product(train, np.ones((7, 3)), 1).shape
+    (2, 7, 4)
+    >>> ttalg.mode_product([[1, 2], [3, 4]], [1, 10], 1)
+    array([21., 43.])
+    """
+    if not isinstance(a, TensorTrain):
+        return dense.mode_product(a, x, mode)
+    mode = as_mode(mode, a.shape)
+    return a._contract({mode: dense.mode_factor(x, mode, a.shape)})
+
+
+@overload
+def kron(a: TensorTrain, b: TensorTrain) -> TensorTrain: ...  # type: ignore[overload-overlap]
+@overload
+def kron(a: ArrayLike, b: ArrayLike) -> Array: ...
+def kron(a: TensorTrain | ArrayLike, b: TensorTrain | ArrayLike) -> TensorTrain | Array:
+    """The Kronecker product of two arrays, or of two trains, as `numpy.kron` defines it.
+
+    Both need the same number of modes. Their mode sizes multiply, and so do the ranks of trains. For the
+    outer product of two trains, whose modes follow one another, write ``TensorTrain(a.cores + b.cores)``.
+
+    Examples
+    --------
+    >>> ttalg.kron(ttalg.TensorTrain.ones((2, 3)), ttalg.TensorTrain.ones((4, 5))).shape
+    (8, 15)
+    """
+    if isinstance(a, TensorTrain) and isinstance(b, TensorTrain):
+        dense.require_same_order(a.shape, b.shape)
+        return TensorTrain._adopt(kronecker(a.cores, b.cores))
+    if isinstance(a, TensorTrain) or isinstance(b, TensorTrain):
+        raise TypeError("kron takes two trains or two arrays. Convert one with ttalg.tt_svd or .full().")
+    return dense.kron(a, b)
+
+
+def inner(a: TensorTrain | ArrayLike, b: TensorTrain | ArrayLike) -> Any:
+    """The sum of ``conj(a) * b`` over all entries, as `numpy.vdot` gives it.
+
+    Each operand is a train or an array, and their shapes must be equal. A result beyond the range of floats
+    is infinite.
+
+    Examples
+    --------
+    >>> train = ttalg.TensorTrain.ones((10,) * 12)
+    >>> float(ttalg.inner(train, train))
+    1000000000000.0
+    """
+    if isinstance(a, TensorTrain):
+        if isinstance(b, TensorTrain):
+            require_same_shape(a.shape, b.shape)
+            return to_scalar(*scaled_inner(a.cores, b.cores))
+        return _inner_with_array(a, as_finite(b, "the second operand"))
+    if isinstance(b, TensorTrain):
+        return _inner_with_array(b, as_finite(a, "the first operand")).conjugate()
+    return dense.inner(a, b)
+
+
+def _inner_with_array(train: TensorTrain, array: Array) -> Any:
+    require_same_shape(train.shape, array.shape)
+    dtype = np.result_type(train.dtype, array)
+    cores, exponent = balance(cast(train.cores, dtype))
+    rest, growth = rescale(array.astype(dtype, copy=False))
+    for core in cores:
+        tall = core.reshape(-1, core.shape[2])
+        rest = tall.conj().T @ rest.reshape(len(tall), -1)
+    return to_scalar(rest, exponent + growth)

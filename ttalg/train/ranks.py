@@ -65,6 +65,7 @@ class Budget:
             raise TypeError(f"rtol must be a number, got {rtol!r}.")
         if rtol is not None and not 0 <= rtol < math.inf:
             raise ValueError(f"rtol must be finite and not negative, got {rtol}.")
+        self.shape = tuple(shape)
         self.caps = feasible_ranks(shape, max_rank)
         self.rtol = min(float(rtol or 0), 1.0)
         self.noise = float(np.finfo(dtype).eps) * (16 if rtol is None else 3)

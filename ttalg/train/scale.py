@@ -15,6 +15,7 @@ import numpy as np
 from ttalg._types import Array
 from ttalg.linalg import triangular_factor
 from ttalg.linalg.exponents import magnitudes, shift, tame_limit
+from ttalg.train.cores import has_zero_core
 
 _ZERO = np.int64(-(2**40))
 """The exponent of zero: below any other, and safe to add to."""
@@ -104,7 +105,7 @@ def spread(cores: Sequence[Array], exponent: int, center: int | None = None) -> 
     It goes to core `center` if one is given and the factor is tame, and in equal parts to all otherwise.
     """
     cores = list(cores)
-    if not exponent:
+    if not exponent or has_zero_core(cores):
         return cores
     count = len(cores)
     if center is not None and abs(exponent) < np.log2(tame_limit(cores[0].dtype)):

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ttalg
+from algebra_checks import (
+    any_trains,
+    assert_close,
+    assert_well_truncated,
+    bond_spectra,
+    dense,
+    eps,
+    methods,
+    relative_error,
+    slack,
+)
+from ttalg import TensorTrain
+from ttalg.testing.strategies import shapes, tensor_trains
+from ttalg.train.ranks import feasible_ranks
+
+tolerances = st.sampled_from([0, 1e-10, 1e-3, 0.1, 0.5, 2])
+caps = st.none() | st.integers(1, 5)
+
+
+@given(any_trains, st.data())
+def test_orthogonalize(train, data):
+    center = data.draw(st.integers(0, train.ndim - 1))
+    result = train.orthogonalize(center)
+    assert_close(result, dense(train), slack(train))
+    lefts = [core.reshape(-1, core.shape[2]) for core in result.cores[:center]]
+    rights = [core.reshape(len(core), -1).T for core in result.cores[center + 1 :]]
+    for basis in lefts + rights:
+        assert_close(basis.conj().T @ basis, np.eye(basis.shape[1]), 30 * eps(train))
+
+
+@given(any_trains)
+def test_singular_values(train):
+    for values, expected in zip(train.singular_values(), bond_spectra(dense(train)), strict=True):
+        assert_close(np.pad(values, (0, len(expected) - len(values))), expected, slack(train))
+
+
+@given(tensor_trains(shapes(max_dims=6), max_rank=6), tolerances, caps, methods)
+def test_the_guarantees_of_rounding(train, rtol, max_rank, method):
+    result, error = train.round(rtol, max_rank, method=method, rng=0, return_error=True)
+    assert result.dtype == train.dtype
+    assert result.ranks == feasible_ranks(result.shape, result.ranks)
+    assert_well_truncated(result, error, dense(train), rtol, max_rank, slack(train))
+
+
+@given(tensor_trains(shapes(max_dims=6), max_rank=6), tolerances, caps)
+def test_the_guarantees_of_tt_svd(train, rtol, max_rank):
+    array = train.full()
+    result, error = ttalg.tt_svd(array, rtol, max_rank, return_error=True)
+    assert result.dtype == train.dtype
+    assert np.array_equal(array, train.full())
+    assert_well_truncated(result, error, array.astype(complex), rtol, max_rank, slack(train))
+
+
+@given(tensor_trains(degenerate=False), methods, st.sampled_from([None, 1e-10]))
+def test_redundant_ranks_go(train, method, rtol):
+    for redundant in (train + train, TensorTrain.zeros(train.shape, train.dtype) + train):
+        assert redundant.round(rtol, method=method, rng=0).ranks == train.ranks
+
+
+def test_one_cap_for_each_bond():
+    train = TensorTrain.random((4, 4, 4, 4), 9, rng=0)
+    for result in (
+        train.round(max_rank=(2, 99, 3)),
+        ttalg.round_sum([train], max_rank=np.array([2, 99, 3])),
+        ttalg.tt_svd(train.full(), max_rank=[2, 99, 3]),
+    ):
+        assert result.ranks == (2, 8, 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"rtol": -1}, ValueError),
+        ({"rtol": np.nan}, ValueError),
+        ({"max_rank": 2.5}, TypeError),
+        ({"method": "qr"}, ValueError),
+    ],
+)
+def test_bad_options(options, error):
+    with pytest.raises(error, match="must be"):
+        TensorTrain.ones((2, 2)).round(**options)
+
+
+def graded(count, decay, dtype=float):
+    shape = (12, 9, 1, 8, 12)
+    return [TensorTrain.random(shape, 2 + k % 3, rng=k, dtype=dtype) * decay**k for k in range(count)]
+
+
+@pytest.mark.parametrize(("decay", "rtol"), [(0.1, 1e-2), (0.1, 1e-10), (0.6, 1e-3), (1, 0.3), (0.01, None)])
+@pytest.mark.parametrize(("dtype", "scale"), [(float, 1), (complex, 1e-200)])
+def test_round_sum_keeps_to_rtol_with_the_ranks_of_the_svd(decay, rtol, dtype, scale):
+    terms = [term * scale for term in graded(40, decay, dtype)]
+    array = sum(map(dense, terms))
+    result, error = ttalg.round_sum(iter(terms), rtol, rng=0, return_error=True)
+    assert relative_error(result, array) <= (rtol or 3e-14)
+    assert error == pytest.approx(relative_error(result, array), abs=1e-14)
+    assert max(result.ranks) <= 1.1 * max(ttalg.tt_svd(array, rtol).ranks) + 1
+
+
+@pytest.mark.parametrize("decay", [0.3, 0.8, 1])
+def test_a_capped_sketch_is_as_good_as_the_svd(decay):
+    terms = graded(30, decay)
+    best = sum(terms).round(max_rank=8, return_error=True)[1]
+    assert relative_error(ttalg.round_sum(terms, max_rank=8, rng=0), sum(map(dense, terms))) < 1.05 * best
+
+
+def test_round_sum_of_terms_that_cancel():
+    small, large = graded(1, 1)[0], graded(20, 1)
+    result = ttalg.round_sum([*large, 1e-6 * small, *(-term for term in large)], 1e-6, rng=0)
+    assert result.ranks == small.ranks
+    assert relative_error(result, 1e-6 * dense(small)) < 1e-6
+
+
+def test_round_sum_never_forms_the_sum_and_follows_its_seed():
+    train = TensorTrain.random((20,) * 4, 5, rng=0, dtype=np.float32)
+    first, second = (ttalg.round_sum([train] * 1000, 1e-4, rng=3) for _ in range(2))
+    assert (first.ranks, first.dtype) == (train.ranks, np.float32)
+    assert relative_error(first, 1000 * dense(train)) < 1e-4
+    assert all(map(np.array_equal, first.cores, second.cores))

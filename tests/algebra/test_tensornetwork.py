@@ -1,0 +1,100 @@
+import math
+
+import numpy as np
+import pytest
+import tensornetwork as tn
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ttalg
+from algebra_checks import any_trains, assert_close, dense, norm, ordinary_pairs, size, slack
+from ttalg import TensorTrain
+from ttalg.interop.tensornetwork import from_mps, from_nodes, to_mps, to_nodes
+
+
+@given(any_trains)
+def test_round_trips_keep_the_norm(train):
+    for result in (from_mps(to_mps(train)), from_mps(to_mps(train, None)), from_nodes(to_nodes(train))):
+        assert result.dtype == train.dtype
+        assert_close(result, dense(train), slack(train))
+
+
+@given(ordinary_pairs)
+def test_tensornetwork_agrees_on_inner_products(pair):
+    a, b = pair
+    bra, ket = to_nodes(a.conj()), to_nodes(b)
+    for top, bottom in zip(bra, ket):
+        tn.connect(top["mode"], bottom["mode"])
+    assert_close(ttalg.inner(a, b), tn.contractors.greedy(bra + ket).tensor, slack(a) * size(b))
+
+
+def test_an_mps_is_canonical_and_shares_nothing():
+    train = TensorTrain.random((2,) * 30, 6, rng=0)
+    mps = to_mps(train, center=-1)
+    assert mps.check_canonical() < 1e-13
+    assert mps.position(12, normalize=False) == pytest.approx(train.norm())
+    centre = mps.tensors[12]
+    values = np.linalg.svd(centre.reshape(len(centre), -1), compute_uv=False)
+    np.testing.assert_allclose(train.singular_values()[11], values)
+    back = from_mps(mps)
+    for tensor in (*mps.tensors, *to_mps(train, None).tensors, *(node.tensor for node in to_nodes(train))):
+        tensor[:] = 0
+    assert back.norm() == pytest.approx(train.norm())
+
+
+@given(st.data())
+def test_any_network(data):
+    """Loops, double edges, traces, closed components and scalars all come up."""
+    count = data.draw(st.integers(1, 6))
+    node = st.integers(0, count - 1)
+    bonds = data.draw(st.lists(st.tuples(node, node), max_size=7))
+    legs = data.draw(st.lists(node, min_size=1, max_size=5))
+    labels, rng = [[] for _ in range(count)], np.random.default_rng(0)
+    for label, ends in enumerate([*bonds, *zip(legs)]):
+        for end in ends:
+            labels[end].append(label)
+    tensors = [np.asarray(rng.standard_normal([1 + (k + 1) % 3 for k in own]) + 1j) for own in labels]
+    nodes = [tn.Node(tensor) for tensor in tensors]
+    order = []
+    for label in range(len(bonds) + len(legs)):
+        edges = [n[axis] for n, own in zip(nodes, labels) for axis, k in enumerate(own) if k == label]
+        if len(edges) == 2:
+            tn.connect(*edges)
+        else:
+            order += edges
+    operands = [item for pair in zip(tensors, labels) for item in pair]
+    expected = np.einsum(*operands, list(range(len(bonds), len(bonds) + len(legs))))
+    assert_close(from_nodes(set(nodes), order), expected, 1e-12 * norm(expected))
+    assert all(edge.is_dangling() and not edge.is_disabled for edge in order)
+
+
+def test_a_long_ladder_at_an_extreme_scale():
+    train = TensorTrain.random((2,) * 60, 3, rng=0)
+    state, gates = to_nodes(train), [tn.Node(1e200 * np.eye(2)) for _ in range(60)]
+    for site, gate in zip(state, gates):
+        tn.connect(site["mode"], gate[0])
+    result = from_nodes(state + gates)
+    assert result.ranks == train.ranks
+    assert result.log_norm() == pytest.approx(train.log_norm() + 60 * math.log(1e200))
+    assert (result.normalize() - train.normalize()).norm() < 1e-12
+
+
+def test_one_dense_node_and_an_empty_bond():
+    array = np.arange(2.0**12).reshape((2,) * 12)
+    assert from_nodes([tn.Node(array)], rtol=1e-12).ranks == (2,) * 11
+    left, right = tn.Node(np.ones((2, 0))), tn.Node(np.ones((0, 3)))
+    tn.connect(left[1], right[0])
+    assert_close(from_nodes([left, right]), np.zeros((2, 3)), 0)
+
+
+def test_bad_networks_are_named():
+    nodes = to_nodes(TensorTrain.ones((2, 3, 4)))
+    for arguments, message in [
+        ((nodes[:2],), "whole network"),
+        ((set(nodes),), "no order"),
+        ((nodes, [nodes[0]["mode"]] * 3), "each of the 3"),
+        (([tn.Node(np.array(1.0))],), "no dangling"),
+        (([tn.Node(np.array([np.nan]))],), "NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            from_nodes(*arguments)

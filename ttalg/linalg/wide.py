@@ -1,0 +1,114 @@
+"""Passes over a very wide matrix, in blocks of columns that fit the cache, on all threads.
+
+X has the left singular vectors and the singular values of any L with ``L L' = X X'``. Such an L is small, and
+takes one reading of X.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.linalg
+
+from ttalg._threads import map_shares
+from ttalg._types import Array
+from ttalg.linalg.exponents import rescale
+from ttalg.linalg.factorizations import svd, triangular_factor, truncation_rank
+
+_SPARE = 8
+
+
+def _blocks(matrix: Array, entries: int, aspect: int) -> list[slice]:
+    """Runs of columns with about that many `entries`, and at least `aspect` times as wide as high."""
+    rows, columns = matrix.shape
+    # Columns that lie a power of two apart in a buffer compete for the same cache lines: hence the 8.
+    width = max(entries // rows, min(aspect * rows, columns // 16)) + 8
+    return [slice(start, start + width) for start in range(0, columns, width)]
+
+
+def gram_factor(matrix: Array) -> Array:
+    """An L from the eigenvectors of ``X X'``. It is fast, but blind below the root of machine precision."""
+
+    def accumulate(blocks: Sequence[slice]) -> Array:
+        gram = np.zeros((len(matrix), len(matrix)), np.promote_types(matrix.dtype, float))
+        for block in blocks:
+            part = matrix[:, block].astype(gram.dtype, copy=False)
+            gram += part @ part.conj().T
+        return gram
+
+    values, vectors = np.linalg.eigh(np.sum(map_shares(accumulate, _blocks(matrix, 2**17, 8)), axis=0))
+    return np.asarray(vectors * np.sqrt(values.clip(0)), matrix.dtype)
+
+
+def householder_factor(matrix: Array) -> Array:
+    """An L from a tree of QR factorizations of the transposed blocks, accurate to machine precision."""
+    rows = len(matrix)
+    geqrf = scipy.linalg.get_lapack_funcs("geqrf", dtype=matrix.dtype)
+
+    def triangle(tall: Array) -> Array:
+        # SciPy's geqrf frees the GIL and its geqrt does not, but geqrt is far faster on many columns.
+        return np.triu(geqrf(tall)[0][:rows]) if rows < 96 else triangular_factor(tall)
+
+    def reduce(blocks: Sequence[slice]) -> Array:
+        if len(blocks) == 1:
+            return triangle(matrix[:, blocks[0]].T)
+        step = -(-len(blocks) // 8)
+        return triangle(np.vstack([reduce(blocks[k : k + step]) for k in range(0, len(blocks), step)]))
+
+    return triangular_factor(np.vstack(map_shares(reduce, _blocks(matrix, 2**16, 16)))).T
+
+
+def column_space(matrix: Array) -> Array | None:
+    """An orthonormal basis for the columns of X, if a few vectors hold them to within rounding error.
+
+    A sample of columns suggests the rank, and ends the attempt cheaply where that is high. One pass then
+    multiplies X by a random matrix with spare columns. It mixes in every column of X, so a direction that the
+    basis lacks would show in the spare singular values. The seed is fixed, and the result repeatable.
+    """
+    rng, noise = np.random.default_rng(0), 4 * float(np.finfo(matrix.dtype).eps)
+    limit = min(min(matrix.shape) // 3, 2**8)
+    for count in (min(limit, 40), limit):
+        sample = rescale(matrix[:, rng.integers(matrix.shape[1], size=count)])[0]
+        width = truncation_rank(svd(triangular_factor(sample))[1], noise) + 2 * _SPARE
+        if width <= count:
+            break
+    else:
+        return None
+    blocks = _blocks(matrix, 2**17, 1)
+    # Each block meets the same random matrix, with its columns reweighted at random.
+    mixer, weights = (
+        rng.standard_normal((length, width)).astype(matrix.dtype) for length in (blocks[0].stop, len(blocks))
+    )
+
+    def accumulate(indices: Sequence[int]) -> Array:
+        total = np.zeros((len(matrix), width), np.promote_types(matrix.dtype, float))
+        for k in indices:
+            part = matrix[:, blocks[k]]
+            total += part @ mixer[: part.shape[1]] * weights[k]
+        return total
+
+    u, values, _ = svd(np.sum(map_shares(accumulate, range(len(blocks))), axis=0))
+    rank = truncation_rank(values, noise)
+    return u[:, : rank + 1].astype(matrix.dtype) if rank + _SPARE <= width else None
+
+
+def energy(row: Array) -> float:
+    """The squared norm of a matrix of one row. It is not finite if an entry, or its square, is not."""
+
+    def accumulate(blocks: Sequence[slice]) -> float:
+        with np.errstate(all="ignore"):
+            return sum(float(np.vdot(row[0, block], row[0, block]).real) for block in blocks)
+
+    blocks = _blocks(row, 2**20, 1)
+    return sum(map_shares(accumulate, blocks)) if len(blocks) > 1 else accumulate(blocks)
+
+
+def project(basis: Array, matrix: Array, out: Array) -> Array:
+    """Write ``basis' X`` to `out`, which may be the leading rows of X itself."""
+    adjoint = np.ascontiguousarray(basis.conj().T)
+
+    def fill(blocks: Sequence[slice]) -> None:
+        for block in blocks:
+            np.matmul(adjoint, matrix[:, block], out=out[:, block])
+
+    map_shares(fill, _blocks(matrix, 2**17, 8))
+    return out

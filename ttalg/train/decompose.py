@@ -1,0 +1,194 @@
+"""TT-SVD: from a dense array to a train."""
+
+import copy
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import Literal, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ttalg._memory import require_memory
+from ttalg._types import Array
+from ttalg.linalg import qr, svd
+from ttalg.linalg.arrays import as_numbers, as_shape, require_finite, working_dtype
+from ttalg.linalg.exponents import magnitudes, shift, tame_limit
+from ttalg.linalg.wide import column_space, energy, gram_factor, householder_factor, project
+from ttalg.train.cores import constant_cores
+from ttalg.train.modes import merge
+from ttalg.train.orthogonal import trim
+from ttalg.train.ranks import Budget, Ranks
+from ttalg.train.scale import spread
+from ttalg.train.tensor_train import TensorTrain
+
+Step: TypeAlias = tuple[list[Array], Array, Budget]
+"""New cores, what remains to be split, and the budget after their cuts."""
+
+_SMALL = 2**14
+"""Up to this many entries, a plain SVD is faster than a pass in blocks."""
+
+
+@overload
+def tt_svd(
+    a: ArrayLike,
+    rtol: float | None = ...,
+    max_rank: Ranks | None = ...,
+    *,
+    return_error: Literal[False] = ...,
+) -> TensorTrain: ...
+@overload
+def tt_svd(
+    a: ArrayLike, rtol: float | None = ..., max_rank: Ranks | None = ..., *, return_error: Literal[True]
+) -> tuple[TensorTrain, float]: ...
+def tt_svd(
+    a: ArrayLike, rtol: float | None = None, max_rank: Ranks | None = None, *, return_error: bool = False
+) -> TensorTrain | tuple[TensorTrain, float]:
+    """Decompose a dense array into a tensor train.
+
+    Parameters
+    ----------
+    a : array_like of shape (I_1, ..., I_N)
+        It is only read, so a read-only memory map will do.
+    rtol : float, optional
+        The relative Frobenius error to allow. By default, only rounding error is discarded.
+    max_rank : int or sequence of N - 1 ints, optional
+        A cap for all ranks, or one for each bond. It wins over `rtol`.
+    return_error : bool
+        Also return the relative Frobenius error that was made. It costs nothing.
+
+    Examples
+    --------
+    >>> x = np.linspace(0, 1, 32)
+    >>> train, error = ttalg.tt_svd(np.exp(-np.outer(x, x)), rtol=1e-3, return_error=True)
+    >>> train.ranks, error < 1e-3
+    ((3,), True)
+    """
+    if isinstance(a, TensorTrain):
+        raise TypeError("tt_svd takes a dense array. To compress a train, use its `round` method.")
+    array = as_numbers(a, "the array")
+    budget = Budget(as_shape(array.shape), working_dtype(array.dtype), rtol, max_rank)
+    cores, exponent, budget = _decompose(array, budget)
+    train = TensorTrain._adopt(spread(*trim(cores, exponent), center=-1))
+    return (train, budget.error) if return_error else train
+
+
+def _decompose(array: Array, budget: Budget) -> tuple[list[Array], int, Budget]:
+    rest, exponent = _tame_row(array)
+    if exponent is None:
+        return constant_cores(array.shape, 0, rest.dtype), 0, budget
+    cores: list[Array] = []
+    while len(cores) < array.ndim - 1:
+        new, rest, budget = _split(rest, len(cores), budget, owned=not np.may_share_memory(rest, array))
+        cores += new
+    return [*cores, rest[:, :, None].copy()], exponent, budget
+
+
+def _tame_row(array: Array) -> tuple[Array, int | None]:
+    """The entries as one row of tame size, copied only if need be, and their exponent (None for zero)."""
+    dtype = working_dtype(array.dtype)
+    if array.dtype != dtype or not array.flags.c_contiguous:
+        require_memory(array.size * dtype.itemsize, f"A C-ordered {dtype} copy of this array")
+    row = np.ascontiguousarray(array, dtype).reshape(1, -1)
+    limit = tame_limit(dtype)
+    if 1 / limit < energy(row) < limit**2:
+        return row, 0
+    blocks = [row[:, start : start + 2**16] for start in range(0, row.size, 2**16)]
+    peak = np.max([magnitudes(block).max() for block in blocks])
+    require_finite(peak, "the array")
+    if not peak:
+        return row, None
+    if np.may_share_memory(row, array):
+        require_memory(row.nbytes, "A rescaled copy of this array")
+        row = row.copy()
+    exponent = math.frexp(peak)[1]
+    for start in range(0, row.size, 2**16):
+        row[:, start : start + 2**16] = shift(row[:, start : start + 2**16], -exponent)
+    return row, exponent
+
+
+def _split(rest: Array, bond: int, budget: Budget, owned: bool) -> Step:
+    """Take one or more cores off `rest`, of shape (rank, all later modes). If `owned`, it is overwritten."""
+    size = budget.shape[bond]
+    matrix = rest.reshape(len(rest) * size, -1)
+    rows, columns = matrix.shape
+    if rest.size > _SMALL and rows > 4 * columns:
+        # Tall: find the right singular vectors instead, and orthogonalize their image.
+        _, values, vh = svd(householder_factor(matrix.T).T)
+        kept = vh[: budget.cut(bond, values)]
+        basis, triangle = qr(matrix @ kept.conj().T)
+        return [basis.reshape(len(rest), size, -1)], triangle @ kept, budget
+    if rest.size > 16 * _SMALL and (step := _split_low_rank(rest, bond, budget, owned)):
+        return step
+    if rest.size > _SMALL and 2 * rows <= columns:
+        # A pass that cannot shrink the data is wasted, and the cost of a factor grows with its height.
+        enough = max(16, 4 * len(rest), 4 * cap if (cap := max(budget.caps)) <= 32 else 0)
+        sizes = _next_sizes(rest, bond, budget, enough, max(64, 4 * len(rest)))
+        matrix = rest.reshape(len(rest) * math.prod(sizes), -1)
+        cores, budget = _wide_cores(matrix, sizes, bond, budget)
+        return cores, _reduced(_basis_of(cores), matrix, owned), budget
+    require_memory(6 * rest.nbytes, f"The SVD of a {rows} by {columns} matrix")
+    cores, rest, _ = _peel(rest, [size], bond, budget)
+    return cores, rest, budget
+
+
+def _split_low_rank(rest: Array, bond: int, budget: Budget, owned: bool) -> Step | None:
+    """If a high unfolding has a low rank to machine precision, work on its coordinates in a small basis."""
+    sizes = _next_sizes(rest, bond, budget, 256, 2048)
+    matrix = rest.reshape(len(rest) * math.prod(sizes), -1)
+    space = column_space(matrix)
+    if space is None:
+        return None
+    coordinates = _reduced(space, matrix, owned)
+    factor = space @ householder_factor(coordinates)
+    cores, _, _ = _peel(factor.reshape(len(rest), -1), sizes, bond, budget)
+    return cores, (_basis_of(cores).conj().T @ space) @ coordinates, budget
+
+
+def _next_sizes(rest: Array, bond: int, budget: Budget, enough: int, most: int) -> tuple[int, ...]:
+    """The modes to take in one pass: until the matrix has `enough` rows, but not past `most` or a square."""
+    end, rows = bond + 1, len(rest) * budget.shape[bond]
+    while end < len(budget.caps) and rows < enough:
+        rows *= budget.shape[end]
+        if rows > most or rows**2 > rest.size:
+            break
+        end += 1
+    return budget.shape[bond:end]
+
+
+def _basis_of(cores: Sequence[Array]) -> Array:
+    return reduce(merge, cores).reshape(-1, cores[-1].shape[2])
+
+
+def _reduced(basis: Array, matrix: Array, owned: bool) -> Array:
+    """``basis' matrix``, written over `matrix` if that is `owned`."""
+    shape = basis.shape[1], matrix.shape[1]
+    if owned:
+        return project(basis, matrix, matrix[: shape[0]])
+    require_memory(math.prod(shape) * matrix.itemsize, "TT-SVD of this array", "Give a lower max_rank.")
+    return project(basis, matrix, np.empty(shape, matrix.dtype))
+
+
+def _peel(rest: Array, sizes: Sequence[int], bond: int, budget: Budget) -> tuple[list[Array], Array, float]:
+    """Plain TT-SVD steps. They also give the least singular value kept, relative to the largest."""
+    cores, least = [], 1.0
+    for k, size in enumerate(sizes):
+        u, values, vh = svd(rest.reshape(len(rest) * size, -1))
+        rank = budget.cut(bond + k, values)
+        cores.append(u[:, :rank].reshape(len(rest), size, rank).copy())
+        rest, least = values[:rank, None] * vh[:rank], min(least, values[rank - 1] / values[0])
+    return cores, rest, least
+
+
+def _wide_cores(matrix: Array, sizes: Sequence[int], bond: int, budget: Budget) -> tuple[list[Array], Budget]:
+    """The cores for the modes in the rows of a wide `matrix`, from a small factor with the same spectra."""
+    rank = len(matrix) // math.prod(sizes)
+    # The Gram matrix is off by about rows * eps in energy. Its answer stands only if all that it kept, and
+    # the whole error if it cut anything, are a thousand times above that.
+    visible = math.sqrt(1e3 * len(matrix) * np.finfo(float).eps)
+    if budget.tolerance > visible or budget.caps[bond + len(sizes) - 1] < len(matrix):
+        trial = copy.copy(budget)
+        cores, _, least = _peel(gram_factor(matrix).reshape(rank, -1), sizes, bond, trial)
+        if least > visible and (trial.error > visible or cores[-1].shape[2] == len(matrix)):
+            return cores, trial
+    return _peel(householder_factor(matrix).reshape(rank, -1), sizes, bond, budget)[0], budget
