@@ -25,7 +25,8 @@ def test_the_odd_cases_come_up(case):
 
 
 def test_examples_shrink_to_something_readable():
-    train = find(tensor_trains(), lambda t: max(t.ranks, default=1) > 1)
+    shrinking = settings(derandomize=True, phases=[Phase.generate, Phase.shrink])
+    train = find(tensor_trains(), lambda t: max(t.ranks, default=1) > 1, settings=shrinking)
     assert (train.shape, train.dtype, train.full().tolist()) == ((2, 2), np.float64, [[2, 2], [2, 2]])
 
 

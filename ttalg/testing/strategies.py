@@ -14,6 +14,7 @@ from ttalg._extras import import_extra
 from ttalg._types import Array
 from ttalg.linalg.arrays import as_shape, working_dtype
 from ttalg.linalg.exponents import shift
+from ttalg.train.cores import random_cores
 from ttalg.train.ranks import Ranks, feasible_ranks
 from ttalg.train.tensor_train import TensorTrain
 
@@ -23,6 +24,8 @@ else:
     st = import_extra("hypothesis.strategies", "testing")
 
 __all__ = ["dtypes", "indices", "ranks", "shapes", "tensor_trains", "train_pairs"]
+
+_WHOLE_NUMBERS = st.lists(st.sampled_from([1, 0, -1, 2, -2, 3, 1j, 1 - 2j]), min_size=1, max_size=12)
 
 
 def shapes(
@@ -103,13 +106,15 @@ def tensor_trains(
     dtype = working_dtype(_value(draw, dtype, dtypes()))
     kinds = ["whole", "gaussian", "gaussian", "gaussian", "deficient", "zero"] if degenerate else ["gaussian"]
     kind = draw(st.sampled_from(kinds))
+    # Every kind makes the same draws, so that Hypothesis can shrink one kind into another.
+    seed, numbers = draw(st.integers(0, 2**16)), draw(_WHOLE_NUMBERS)
     if kind == "whole":
-        cores = [draw(_whole_numbers(core_shape, dtype)) for core_shape in zip(bonds, sizes, bonds[1:])]
+        row = (np.array(numbers) if dtype.kind == "c" else np.real(numbers)).astype(dtype)
+        cores = [np.resize(row, core_shape) for core_shape in zip(bonds, sizes, bonds[1:])]
     else:
-        train = TensorTrain.random(sizes, bonds[1:-1], rng=draw(st.integers(0, 2**32 - 1)), dtype=dtype)
-        cores = [core.copy() for core in train.cores]
+        cores = random_cores(sizes, bonds[1:-1], dtype, seed)
     if kind == "zero":
-        cores[draw(st.integers(0, len(cores) - 1))][:] = 0
+        cores[seed % len(cores)][:] = 0
     if kind == "deficient":
         for core in cores:
             core[..., -1] = core[..., 0]
@@ -141,9 +146,3 @@ def train_pairs(
 def _value(draw: st.DrawFn, given: Any, default: Any = None) -> Any:
     chosen = default if given is None else given
     return draw(chosen) if isinstance(chosen, st.SearchStrategy) else chosen
-
-
-def _whole_numbers(shape: tuple[int, ...], dtype: np.dtype[Any]) -> st.SearchStrategy[Array]:
-    """Cores that repeat a short list of small numbers, which Hypothesis can shrink one by one."""
-    numbers = st.sampled_from([1, 0, -1, 2, -2, 3, *([1j, 1 - 2j] if dtype.kind == "c" else [])])
-    return st.lists(numbers, min_size=1, max_size=12).map(lambda row: np.resize(np.array(row, dtype), shape))
