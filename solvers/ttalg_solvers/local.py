@@ -31,7 +31,7 @@ def minimize(site: Site, method: str = "auto") -> Array:
     budget = _gram_cost(site)
     if budget < _USUAL_ITERATIONS or not site.problem.passes_are_cheap:
         return by_gram(site)
-    return by_cg(site, budget)
+    return by_cg(site, 2 * budget)
 
 
 def _gram_cost(site: Site) -> int:
@@ -58,7 +58,7 @@ def by_gram(site: Site) -> Array:
     matrix, descent = site.normal_equations(around=site.core)
     descent -= site.alpha * site.penalty.dot(site.core).ravel()
     if site.penalty.is_identity:
-        matrix[np.diag_indices_from(matrix)] += site.alpha
+        matrix.flat[:: len(matrix) + 1] += site.alpha
     else:
         matrix += site.alpha * site.penalty.matrix()
     norm = np.linalg.norm(matrix, 1)
@@ -84,12 +84,13 @@ def by_cg(site: Site, budget: int | None = None) -> Array:
         return by_gram(site)
     negligible = 1e-5 * (loss + alpha * site.penalty(core))
     descent = descent - alpha * site.penalty.dot(core)
-    direction, previous, length, gained = np.zeros_like(core), math.inf, 0.0, 0.0
-    for _ in range(budget or _MAX_ITERATIONS):
+    direction, previous, length, gained = 0 * core, math.inf, 0.0, 0.0
+    for done in range(budget or _MAX_ITERATIONS):
         guess = spectrum.solve(descent)
         slope = float(np.vdot(descent, guess))
-        # An iteration gains length * slope, and the last length is a good guess at the next.
-        if not slope > 0 or (gained and length * slope <= max(0.01 * gained, negligible)):
+        # An iteration gains length * slope, and the last length is a good guess at the next. The slower
+        # the convergence has been, the more remains beyond that.
+        if not slope > 0 or (done and length * slope <= max(0.06 * gained / done, negligible)):
             return core
         direction = guess + slope / previous * direction
         image = site.gram_dot(direction) + alpha * site.penalty.dot(direction)
@@ -102,6 +103,6 @@ def by_cg(site: Site, budget: int | None = None) -> Array:
     return by_gram(site) if budget else core
 
 
-def _survey(design: Design, core: Array) -> tuple[float, Array, tuple[Array, ...]]:
+def _survey(design: Design, core: Array) -> tuple[float, Array, tuple[Array, Array]]:
     residual = design.residual(core)
-    return float(np.dot(residual, residual)), design.tdot(residual), design.factor_grams()
+    return float(np.dot(residual, residual)), design.tdot(residual), design.interface_grams()

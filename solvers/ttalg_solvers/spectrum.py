@@ -27,12 +27,14 @@ class Spectrum:
         Those plus alpha times the penalty's diagonal in the same basis.
     """
 
-    def __init__(self, site: Site, grams: tuple[Array, ...]) -> None:
-        """`grams` is the sum of `Design.factor_grams` over the blocks."""
+    def __init__(self, site: Site, grams: tuple[Array, Array]) -> None:
+        """`grams` is the sum of `Design.interface_grams` over the blocks."""
         weight = site.problem.total_weight
-        pairs = [dsyev(gram / weight) for gram in grams]
-        self.factor_values = [np.maximum(values, 0) for values, _, _ in pairs]
-        self.vectors = [vectors for _, vectors, _ in pairs]
+        left, right = (dsyev(gram / weight)[:2] for gram in grams)
+        columns = site.problem.columns[site.position : site.position + len(site.cores)]
+        pairs = left, *(column.spectrum for column in columns), right
+        self.factor_values = [np.maximum(values, 0) for values, _ in pairs]
+        self.vectors = [vectors for _, vectors in pairs]
         self.data = weight * reduce(np.multiply.outer, self.factor_values)
         values = self.data + site.alpha * (1.0 if site.penalty.is_identity else self._diagonal(site))
         self.values = np.maximum(values, 1e-15 * (values.max() or 1.0))

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttalg._memory import require_memory
 from ttalg._types import Array
 from ttalg.features.base import FeatureMap
 
@@ -31,6 +32,12 @@ class OneHot(FeatureMap):
     categories: Sequence[float] | None = None
 
     def __call__(self, values: ArrayLike) -> Array:
+        size = len(self._levels())
+        require_memory(
+            40 * size * (size + np.size(values)),  # A fit also holds the Gram matrix of the indicators.
+            f"OneHot with {size:,} categories",
+            "Give the column a smaller feature map, or drop it.",
+        )
         return np.asarray(np.equal.outer(self._levels(), values), dtype=float).T
 
     def fit(self, values: ArrayLike) -> Self:

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ttalg._types import Array
+from ttalg.linalg.thin import TILE
 from ttalg.regression.rows import LocalRows, Rows
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -41,9 +42,11 @@ class Chunk:
         return Chunk(self.X[which], self.y[which], weights, self.start + skipped)
 
     def cut(self, size: int) -> Iterator["Chunk"]:
-        """Views of at most `size` rows. Several come in an even number, so that threads share them well."""
+        """Views of about `size` rows or fewer. Several come in an even number, for threads to share."""
         count = 1 if len(self) <= size else 2 * -(-len(self) // (2 * size))
-        for start, stop in pairwise(len(self) * i // count for i in range(count + 1)):
+        tile = TILE if size >= 4 * TILE else 1
+        starts = {round(len(self) * i / count / tile) * tile for i in range(count)}
+        for start, stop in pairwise([*sorted(starts), len(self)]):
             yield self.take(slice(start, stop))
 
     def lots(self, seed: float = 0.0) -> Array:

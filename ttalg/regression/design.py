@@ -8,6 +8,7 @@ import numpy as np
 
 from ttalg._types import Array
 from ttalg.linalg.kronecker import row_kron
+from ttalg.linalg.thin import TILE, correlate, transform
 
 _PIECE = 2**17  # Entries in a temporary that should stay in a core's cache.
 
@@ -36,13 +37,13 @@ class Design:
         """``P @ core``, of shape (M,)."""
         wide, narrow = self._grouped()
         matrix = core.reshape(self.shape).transpose(self._narrow_axes + self._wide_axes)
-        return np.asarray(np.einsum("bm,bm->m", np.dot(matrix.reshape(len(narrow), -1), wide), narrow))
+        return np.asarray(np.einsum("bm,bm->m", transform(matrix.reshape(len(narrow), -1), wide), narrow))
 
     def tdot(self, values: Array) -> Array:
         """``P.T @ values``, in the shape of the core."""
         wide, narrow = self._grouped()
         axes = self._narrow_axes + self._wide_axes
-        product = np.dot(narrow * values, wide.T)  # Unlike matmul, dot frees the GIL for small results too.
+        product = correlate(narrow * values, wide)
         return np.asarray(product.reshape([self.shape[axis] for axis in axes]).transpose(_inverse(axes)))
 
     def gram_dot(self, core: Array) -> Array:
@@ -58,19 +59,20 @@ class Design:
         residual = self.residual(core)
         return float(np.dot(residual, residual))
 
-    def factor_grams(self) -> tuple[Array, ...]:
-        """The weighted Gram matrix of each factor. The first factor carries the weights already."""
-        first, *others = self.factors
-        weighted = others if self.weights is None else [factor * self.weights for factor in others]
-        return first.dot(first.T), *(one.dot(other.T) for one, other in zip(weighted, others))
+    def interface_grams(self) -> tuple[Array, Array]:
+        """The weighted Gram matrices of the first factor, which carries the weights, and of the last."""
+        left, right = self.factors[0], self.factors[-1]
+        # The copies are on purpose: BLAS's routine for a matrix times its own transpose is slow on thin ones.
+        weighted = right.copy() if self.weights is None else right * self.weights
+        return correlate(left.copy(), left), correlate(weighted, right)
 
     def matrix(self) -> Array:
         """P itself, of shape (M, core.size)."""
         return row_kron(self.factors).T
 
-    def pieces(self, width: int, least: int = 64) -> Iterator["Design"]:
+    def pieces(self, width: int, least: int = 1) -> Iterator["Design"]:
         """Runs of at least `least` rows, short enough that `width` numbers for each stay in cache."""
-        size = max(_PIECE // width, least)
+        size = -(-max(_PIECE // width, least) // TILE) * TILE
         for start in range(0, max(len(self.y), 1), size):
             rows = slice(start, start + size)
             weights = None if self.weights is None else self.weights[rows]

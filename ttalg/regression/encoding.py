@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ttalg._memory import require_memory
 from ttalg._types import Array
 from ttalg.features import FeatureMap
+from ttalg.linalg.thin import correlate
 from ttalg.regression.chunk import Chunk
 from ttalg.regression.rows import Rows
 
@@ -32,13 +32,13 @@ def encode(feature: FeatureMap, values: Array, fill: Array | float) -> Array:
 
 @dataclass(frozen=True)
 class Column:
-    """A fitted feature map φ, with its weighted means over the training rows where the value is known.
+    """A fitted feature map φ, with its weighted means over the training rows.
 
     Attributes
     ----------
     feature : FeatureMap
     mean : (S,) array
-        The mean of φ, which stands in for a missing value.
+        The mean of φ over the known values, which stands in for the unknown ones.
     gram : (S, S) array
         The mean of φ φ'.
     target : (S,) array
@@ -49,6 +49,11 @@ class Column:
     mean: Array
     gram: Array
     target: Array
+
+    @cached_property
+    def spectrum(self) -> tuple[Array, Array]:
+        """The rising eigenvalues of `gram`, and its eigenvectors."""
+        return np.linalg.eigh(self.gram)
 
 
 def fit_features(rows: Rows[Chunk], features: Sequence[FeatureMap]) -> list[FeatureMap]:
@@ -76,26 +81,24 @@ def measure_columns(rows: Rows[Chunk], features: Sequence[FeatureMap]) -> list[C
     for index, (feature, sums) in enumerate(zip(features, rows.sum(_moments, features))):
         if not all(np.isfinite(total).all() for total in sums):
             raise ValueError(f"{feature} gave values that are not finite for column {index}.")
-        weight, *moments = sums
-        if weight == 0:
-            constant = encode(feature, np.zeros(1), 1.0)[:, 0]
-            weight, moments = 1.0, [constant, np.outer(constant, constant), 0 * constant]
-        columns.append(Column(feature, *(moment / weight for moment in moments)))
+        weight, total, gram, target, unknown_weight, unknown_target = sums
+        mean = total / weight if weight else encode(feature, np.zeros(1), 1.0)[:, 0]
+        gram, target = gram + unknown_weight * np.outer(mean, mean), target + unknown_target * mean
+        weight += unknown_weight
+        columns.append(Column(feature, mean, gram / weight, target / weight))
     return columns
 
 
 def _moments(chunk: Chunk, features: Sequence[FeatureMap]) -> tuple[tuple[Any, ...], ...]:
-    root = chunk.root_weights()
+    """Weighted sums for each column: of 1, φ, φ φ' and φ y where it is known, and of 1 and y where not."""
+    weights = chunk.root_weights() ** 2
+    targets = weights * chunk.y
     sums = []
     for index, feature in enumerate(features):
         values = chunk.column(index)
-        size = len(encode(feature, values[:1], 0.0))
-        require_memory(
-            32 * size * (size + len(chunk)),
-            f"Column {index}, with {size:,} features,",
-            "Give it a smaller feature map.",
-        )
-        phi = encode(feature, values, 0.0) * root
-        weight = np.dot(root, root * feature.knows(values))
-        sums.append((weight, np.dot(phi, root), np.dot(phi, phi.T), np.dot(phi, root * chunk.y)))
+        known = feature.knows(values)
+        phi = encode(feature, values, 0.0)
+        weighted = phi * weights
+        known_sums = weights.dot(known), weighted.sum(axis=1), correlate(weighted, phi), phi.dot(targets)
+        sums.append((*known_sums, weights[~known].sum(), targets[~known].sum()))
     return tuple(sums)

@@ -14,7 +14,8 @@ from ttalg.regression.design import Design, product_width
 def packed_shape(shape: tuple[int, ...]) -> tuple[int, ...] | None:
     """The number of unordered index pairs on each axis, or None where `packed_gram` gains nothing by them."""
     pairs = tuple(size * (size + 1) // 2 for size in shape)
-    return pairs if product_width(pairs) <= 4 * math.prod(shape) else None
+    unknowns = math.prod(shape)
+    return pairs if unknowns > 32 and product_width(pairs) <= 4 * unknowns else None
 
 
 def packed_gram(design: Design) -> Array:
@@ -28,14 +29,11 @@ def packed_gram(design: Design) -> Array:
     if pairs is None:
         matrices = (piece.matrix() for piece in design.pieces(math.prod(design.shape), least=512))
         return np.asarray(sum(np.dot(matrix.T, matrix) for matrix in matrices))
-    return reduce(np.add, map(_sum_pair_products, design.pieces(product_width(pairs), least=256)))
+    return reduce(np.add, map(_sum_pair_products, design.pieces(product_width(pairs))))
 
 
 def _sum_pair_products(design: Design) -> Array:
-    products = []
-    for factor in design.factors:
-        first, second, _ = _pairs(len(factor))
-        products.append(factor[first] * factor[second])
+    products = [np.vstack([factor[i] * factor[i:] for i in range(len(factor))]) for factor in design.factors]
     return Design(products, design.y).tdot(np.ones_like(design.y))
 
 
@@ -44,18 +42,18 @@ def unpack_gram(packed: Array, shape: tuple[int, ...]) -> Array:
     if packed_shape(shape) is None:
         return packed
     for axis in reversed(range(len(shape))):
-        packed = packed.take(_pairs(shape[axis])[2], axis=axis)
+        packed = packed.take(_pair_numbers(shape[axis]), axis=axis)
     axes = range(packed.ndim)
     return packed.transpose(*axes[::2], *axes[1::2]).reshape(math.prod(shape), -1)
 
 
 @cache
-def _pairs(size: int) -> tuple[Array, Array, Array]:
-    """Both members of each unordered pair of indices, and a symmetric table of the pairs' numbers."""
+def _pair_numbers(size: int) -> Array:
+    """The symmetric table of the places of the index pairs in a packed axis."""
     first, second = np.triu_indices(size)
     numbers = np.empty((size, size), dtype=np.intp)
     numbers[first, second] = numbers[second, first] = np.arange(len(first))
-    return first, second, numbers
+    return numbers
 
 
 def triangle(design: Design) -> Array:

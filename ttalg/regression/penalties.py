@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -77,6 +77,12 @@ class LocalPenalty:
 
     def __init__(self, terms: list[list[Array]], is_identity: bool = False) -> None:
         self.terms, self.is_identity = terms, is_identity
+
+    @classmethod
+    @lru_cache(maxsize=32)
+    def identity(cls, shape: tuple[int, ...]) -> "LocalPenalty":
+        """The squared norm of a core of this shape."""
+        return cls([[np.eye(size) for size in shape]], is_identity=True)
 
     @classmethod
     def between(cls, left: Side, right: Side, operator: Sequence[Array]) -> "LocalPenalty":

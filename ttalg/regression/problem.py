@@ -127,6 +127,9 @@ class Problem:
 
     def penalty_of(self, train: TensorTrain) -> float:
         """The penalty, without the factor alpha."""
+        if type(self.penalty) is Ridge:
+            norm = float(train.norm())
+            return norm * norm
         return LocalPenalty.between(*sides(train.cores, 0, 1), self.operator)(train.cores[0])
 
     def validation_error(self, train: TensorTrain) -> float | None:
@@ -158,8 +161,8 @@ class Problem:
         return TTModel(train * self.unit, features, means, self.offset)
 
     def _blocks(self, data: Rows[Chunk]) -> Rows[Block]:
-        # A block is worth a thread's while from about a million multiplications a product.
-        size = min(max(2**20 // self._largest_core, 2**8), 2**13) if self.n_rows < 2**13 else 2**12
+        # Threads pay from a few million multiplications a block. Past 8,192 rows, blocks fall out of cache.
+        size = min(max(2**22 // self._largest_core, 2**8 if self.n_rows < 2**12 else 2**11), 2**13)
         features, means = zip(*((column.feature, column.mean) for column in self.columns))
         return data.flat_map(_cut_blocks, size, features, means, self.caching)
 

@@ -68,6 +68,8 @@ class LocalRows(Rows[Item]):
         def sum_share(blocks: Sequence[Item]) -> Result:
             return reduce(add, (function(block, *args) for block in blocks))
 
+        if len(self.blocks) == 1:
+            return function(self.blocks[0], *args)
         return reduce(add, map_shares(sum_share, self.blocks))
 
     def flat_map(self, function: Callable[..., Iterable[Result]], *args: Any) -> "LocalRows[Result]":

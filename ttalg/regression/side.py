@@ -8,6 +8,9 @@ import numpy as np
 
 from ttalg._types import Array
 from ttalg.linalg.kronecker import row_kron
+from ttalg.linalg.thin import transform
+
+_NO_CORE: Array = np.ones((1, 1, 1))
 
 
 def mirror(core: Array) -> Array:
@@ -35,7 +38,7 @@ class Side:
         self.bond, self.step = bond, step
         self.stamp = hash((bond, step))
         self.outer: Side | None = None
-        self.core: Array = np.ones((1, 1, 1))
+        self.core = _NO_CORE
         self.orthonormal = True
         self.environment: Array | None = None
 
@@ -88,6 +91,6 @@ def advance(interface: Array, features: Array, core: Array) -> Array:
     """Carry each row's interface over a core: shapes (R, M), (S, M) and (R, S, R') give (R', M)."""
     rank, size, new_rank = core.shape
     if size > max(rank, new_rank):
-        matrices = np.dot(core.transpose(0, 2, 1).reshape(-1, size), features).reshape(rank, new_rank, -1)
+        matrices = transform(core.transpose(0, 2, 1).reshape(-1, size), features).reshape(rank, new_rank, -1)
         return np.asarray(np.einsum("am,abm->bm", interface, matrices))
-    return np.asarray(np.dot(core.reshape(-1, new_rank).T, row_kron([interface, features])))
+    return transform(core.reshape(-1, new_rank).T, row_kron([interface, features]))

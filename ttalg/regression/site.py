@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from ttalg.regression.penalties import LocalPenalty, Ridge
 from ttalg.regression.problem import Problem
 from ttalg.regression.rows import Rows, plus
 from ttalg.regression.side import Side, mirror, sides
-from ttalg.train.orthogonal import move_right
+from ttalg.train.orthogonal import move_left, move_right
 from ttalg.train.tensor_train import TensorTrain
 
 Result = TypeVar("Result")
@@ -65,7 +65,7 @@ class Site:
     @cached_property
     def core(self) -> Array:
         """The current value, of shape (R, S, R'), or (R, S, S', R') for two cores."""
-        return reduce(lambda first, second: np.tensordot(first, second, 1), self.cores)
+        return self.cores[0] if len(self.cores) == 1 else np.tensordot(self.cores[0], self.cores[1], 1)
 
     @property
     def position(self) -> int:
@@ -81,7 +81,7 @@ class Site:
     def penalty(self) -> LocalPenalty:
         """The penalty of the whole train, as a quadratic form in `core`."""
         if type(self.problem.penalty) is Ridge and self.left.orthonormal and self.right.orthonormal:
-            return LocalPenalty([[np.eye(size) for size in self.core.shape]], is_identity=True)
+            return LocalPenalty.identity(self.core.shape)
         return LocalPenalty.between(self.left, self.right, self.problem.operator)
 
     @property
@@ -128,16 +128,11 @@ class Site:
 
     def with_cores(self, cores: Sequence[Array]) -> "Site":
         """This site with other values in its free cores."""
-        return replace(self, cores=tuple(cores))
+        return Site(self.problem, self.rows, self.left, tuple(cores), self.right, self.forward)
 
     def narrow(self, forward: bool) -> "Site":
         """This site without its first core (`forward`) or its last, which QR makes orthonormal and fixes."""
-        passed, following, *rest = self.cores if forward else map(mirror, reversed(self.cores))
-        fixed, following = move_right(passed, following)
-        cores = (following, *rest)
-        if forward:
-            return replace(self, left=self.left.push(fixed, True), cores=cores)
-        return replace(self, right=self.right.push(fixed, True), cores=tuple(map(mirror, reversed(cores))))
+        return self._pass(self.left, self.cores, self.right, forward)
 
     def step(self, forward: bool) -> "Site":
         """The next site in a direction: this one widened by a core at the front, and narrowed at the back."""
@@ -145,8 +140,17 @@ class Site:
         if ahead.outer is None:
             raise IndexError("The site is at the end of the train.")
         if forward:
-            return replace(self, cores=(*self.cores, mirror(ahead.core)), right=ahead.outer).narrow(forward)
-        return replace(self, left=ahead.outer, cores=(ahead.core, *self.cores)).narrow(forward)
+            return self._pass(self.left, (*self.cores, mirror(ahead.core)), ahead.outer, forward)
+        return self._pass(ahead.outer, (ahead.core, *self.cores), self.right, forward)
+
+    def _pass(self, left: Side, cores: tuple[Array, ...], right: Side, forward: bool) -> "Site":
+        if forward:
+            fixed, free = move_right(cores[0], cores[1])
+            left, cores = left.push(fixed, orthonormal=True), (free, *cores[2:])
+        else:
+            free, fixed = move_left(cores[-2], cores[-1])
+            cores, right = (*cores[:-2], free), right.push(mirror(fixed), orthonormal=True)
+        return Site(self.problem, self.rows, left, cores, right, forward)
 
     def _require_matrix(self) -> None:
         unknowns = math.prod(self.core.shape)

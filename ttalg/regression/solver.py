@@ -83,11 +83,11 @@ class SweepSolver(Solver):
         last = start.ndim - width
         site = Site.at(problem, start, 0, width, orthogonalize=True)
         while True:
-            for _ in range(last):
-                site = self._improve(replace(site, forward=True)).step(forward=True)
-            for _ in range(last):
-                site = self._improve(replace(site, forward=False)).step(forward=False)
-            site = self._improve(replace(site, forward=False))
+            for forward in (True, False):
+                site = replace(site, forward=forward)
+                for _ in range(last):
+                    site = self._improve(site).step(forward)
+            site = self._improve(site)
             yield site.train()
 
     def _improve(self, site: Site) -> Site:

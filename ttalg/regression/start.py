@@ -1,5 +1,8 @@
 """The train that a fit starts from."""
 
+import math
+from itertools import pairwise
+
 import numpy as np
 
 from ttalg._types import Array
@@ -8,35 +11,39 @@ from ttalg.regression.problem import Problem
 from ttalg.train.ranks import feasible_ranks
 from ttalg.train.tensor_train import TensorTrain
 
-_NOISE = 0.1  # Beside the column's own effect, which is 1.
-
 
 def near_identity(problem: Problem, rank: int, rng: np.random.Generator) -> TensorTrain:
     """A train whose cores, contracted with their features, are each close to the identity matrix.
 
     Interfaces then keep their size over any number of columns, where those of a random train spread over many
-    decades. What sets a core apart from the identity lies mostly along the column's own effect on y, so the
-    first sweep sees interfaces that have to do with the target.
+    decades. Below its diagonal, each matrix holds its column's own effect on y. That makes the interfaces
+    1, the sum of the effects, the sum of their products in pairs, and so on, so the first sweep already sees
+    an additive fit. A little noise breaks the symmetry, and supplies directions where there are no effects.
     """
     bonds = (1, *feasible_ranks(problem.shape, rank), 1)
+    constants, effects, sizes = zip(*map(_directions, problem.columns))
+    shares = np.array(sizes) / (np.linalg.norm(sizes) or 1.0)
     cores = []
-    for column, left, right in zip(problem.columns, bonds, bonds[1:]):
-        constant, trend = (direction[:, None] for direction in _directions(column))
+    for index, (left, right) in enumerate(pairwise(bonds)):
+        column, constant, effect = problem.columns[index], constants[index][:, None], effects[index][:, None]
         noise = rng.standard_normal((left, len(constant), right)) / np.sqrt(np.trace(column.gram) or 1.0)
         noise -= constant * (column.mean @ noise)[:, None]
-        change = rng.standard_normal((left, 1, right)) * trend + _NOISE * noise
+        noise = 0.1 * noise + 0.3 * rng.standard_normal((left, 1, right)) * effect
         cores.append(
-            np.eye(left, right)[:, None] * constant + change / np.sqrt(len(bonds) * max(left, right))
+            np.eye(left, right)[:, None] * constant
+            + np.eye(left, right, k=-1)[:, None] * effect * shares[index]
+            + noise / np.sqrt(len(bonds) * max(left, right))
         )
     return TensorTrain(cores)
 
 
-def _directions(column: Column) -> tuple[Array, Array]:
-    """The coefficients of the function 1, and of the column's own effect on y, scaled to unit variance."""
+def _directions(column: Column) -> tuple[Array, Array, float]:
+    """The coefficients of the function 1, those of the column's own effect at unit variance, and its size."""
     damped = column.gram + 1e-6 * (np.trace(column.gram) or 1.0) * np.eye(len(column.gram))
-    constant, effect = np.linalg.solve(damped, np.column_stack([column.mean, column.target])).T
-    trend = effect - constant * (column.mean @ effect)
-    return constant, trend / (np.sqrt(trend @ damped @ trend) or 1.0)
+    constant = np.linalg.solve(damped, column.mean)
+    effect = np.linalg.solve(damped, column.target - column.mean * (constant @ column.target))
+    size = math.sqrt(effect @ damped @ effect)
+    return constant, effect / (size or 1.0), size
 
 
 def widened(train: TensorTrain, start: TensorTrain) -> TensorTrain:

@@ -1,0 +1,38 @@
+"""Products of matrices with few rows and very many columns.
+
+BLAS repacks its operands for a large product, which costs as much as the arithmetic when one side is this
+thin. A batch of small products skips that, and is up to twice as fast.
+"""
+
+import numpy as np
+
+from ttalg._types import Array
+
+TILE = 200
+"""Columns in one small product. Only a multiple of this many columns is tiled."""
+
+_SMALL = 10**6  # Multiplications up to which OpenBLAS does not repack.
+
+
+def _should_tile(rows: int, thin: Array) -> bool:
+    return thin.shape[1] % TILE == 0 and rows * len(thin) * TILE <= _SMALL < rows * thin.size
+
+
+def _tiles(thin: Array) -> Array:
+    return thin.reshape(len(thin), -1, TILE).transpose(1, 0, 2)
+
+
+def transform(matrix: Array, thin: Array) -> Array:
+    """``matrix @ thin``, for shapes (a, b) and (b, M)."""
+    if not _should_tile(len(matrix), thin):
+        return np.asarray(matrix.dot(thin))
+    product = np.empty((len(matrix), thin.shape[1]))
+    np.matmul(matrix, _tiles(thin), out=_tiles(product))
+    return product
+
+
+def correlate(first: Array, second: Array) -> Array:
+    """``first @ second.T``, for shapes (a, M) and (b, M)."""
+    if not _should_tile(len(first), second):
+        return np.asarray(first.dot(second.T))  # Unlike matmul, dot frees the GIL for a small result too.
+    return np.asarray((_tiles(first) @ _tiles(second).transpose(0, 2, 1)).sum(axis=0))
