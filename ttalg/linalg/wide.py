@@ -57,6 +57,19 @@ def householder_factor(matrix: Array) -> Array:
     return triangular_factor(np.vstack(map_shares(reduce, _blocks(matrix, 2**16, 16)))).T
 
 
+def _sketch_width(matrix: Array, noise: float, rng: np.random.Generator) -> int | None:
+    """The rank of a sample of columns, with room to spare, or None if that is not far below the size."""
+    limit = min(min(matrix.shape) // 3, 2**8)
+    for count in sorted({min(limit, 40), limit} - {0}):
+        triangle = triangular_factor(rescale(matrix[:, rng.integers(matrix.shape[1], size=count)])[0])
+        # The last row is what the other columns miss of the last one. Where it is large, spare the SVD.
+        if abs(triangle[-1, -1]) <= 1e4 * noise * np.linalg.norm(triangle):
+            width = truncation_rank(svd(triangle)[1], noise) + 2 * _SPARE
+            if width <= count:
+                return width
+    return None
+
+
 def column_space(matrix: Array) -> Array | None:
     """An orthonormal basis for the columns of X, if a few vectors hold them to within rounding error.
 
@@ -65,13 +78,8 @@ def column_space(matrix: Array) -> Array | None:
     basis lacks would show in the spare singular values. The seed is fixed, and the result repeatable.
     """
     rng, noise = np.random.default_rng(0), 4 * float(np.finfo(matrix.dtype).eps)
-    limit = min(min(matrix.shape) // 3, 2**8)
-    for count in (min(limit, 40), limit):
-        sample = rescale(matrix[:, rng.integers(matrix.shape[1], size=count)])[0]
-        width = truncation_rank(svd(triangular_factor(sample))[1], noise) + 2 * _SPARE
-        if width <= count:
-            break
-    else:
+    width = _sketch_width(matrix, noise, rng)
+    if width is None:
         return None
     blocks = _blocks(matrix, 2**17, 1)
     # Each block meets the same random matrix, with its columns reweighted at random.

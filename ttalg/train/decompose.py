@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ttalg._memory import require_memory
+from ttalg._threads import serial_blas
 from ttalg._types import Array
 from ttalg.linalg import qr, svd
 from ttalg.linalg.arrays import as_numbers, as_shape, require_finite, working_dtype
@@ -118,15 +119,11 @@ def _split(rest: Array, bond: int, budget: Budget, owned: bool) -> Step:
         kept = vh[: budget.cut(bond, values)]
         basis, triangle = qr(matrix @ kept.conj().T)
         return [basis.reshape(len(rest), size, -1)], triangle @ kept, budget
-    if rest.size > 16 * _SMALL and (step := _split_low_rank(rest, bond, budget, owned)):
-        return step
-    if rest.size > _SMALL and 2 * rows <= columns:
-        # A pass that cannot shrink the data is wasted, and the cost of a factor grows with its height.
-        enough = max(16, 4 * len(rest), 4 * cap if (cap := max(budget.caps)) <= 32 else 0)
-        sizes = _next_sizes(rest, bond, budget, enough, max(64, 4 * len(rest)))
-        matrix = rest.reshape(len(rest) * math.prod(sizes), -1)
-        cores, budget = _wide_cores(matrix, sizes, bond, budget)
-        return cores, _reduced(_basis_of(cores), matrix, owned), budget
+    if rest.size > _SMALL:
+        with serial_blas():  # The passes bring their own threads, and BLAS's would spin beside them.
+            step = _split_low_rank(rest, bond, budget, owned) if rest.size > 16 * _SMALL else None
+            if step or 2 * rows <= columns:
+                return step or _split_wide(rest, bond, budget, owned)
     require_memory(6 * rest.nbytes, f"The SVD of a {rows} by {columns} matrix")
     cores, rest, _ = _peel(rest, [size], bond, budget)
     return cores, rest, budget
@@ -142,7 +139,17 @@ def _split_low_rank(rest: Array, bond: int, budget: Budget, owned: bool) -> Step
     coordinates = _reduced(space, matrix, owned)
     factor = space @ householder_factor(coordinates)
     cores, _, _ = _peel(factor.reshape(len(rest), -1), sizes, bond, budget)
-    return cores, (_basis_of(cores).conj().T @ space) @ coordinates, budget
+    return cores, _reduced(space.conj().T @ _basis_of(cores), coordinates, owned=True), budget
+
+
+def _split_wide(rest: Array, bond: int, budget: Budget, owned: bool) -> Step:
+    """One pass finds a small factor of a wide unfolding, which gives the cores, and a second applies them."""
+    # A pass should shrink the data fourfold, but the cost of a factor grows with its height.
+    expected = max(budget.caps) if max(budget.caps) <= 32 else max(len(rest), 4)
+    sizes = _next_sizes(rest, bond, budget, 4 * max(expected, 4), max(64, 4 * len(rest)))
+    matrix = rest.reshape(len(rest) * math.prod(sizes), -1)
+    cores, budget = _wide_cores(matrix, sizes, bond, budget)
+    return cores, _reduced(_basis_of(cores), matrix, owned), budget
 
 
 def _next_sizes(rest: Array, bond: int, budget: Budget, enough: int, most: int) -> tuple[int, ...]:

@@ -103,11 +103,11 @@ class BlockSum(Unformed):
         parts, start = [], 0
         for stack in self._stacks[k]:
             count, left, _, right = stack.shape
-            columns = carry.T[start : start + count * left] if k else carry.T
-            flipped = stack.transpose(0, 3, 2, 1).reshape(count, -1, left)
-            parts.append((flipped @ columns.reshape(-1, left, len(carry))).reshape(count * right, -1))
+            columns = carry[:, start : start + count * left] if k else carry
+            product = columns.reshape(len(carry), -1, left).swapaxes(0, 1) @ stack.reshape(count, left, -1)
+            parts.append(product.reshape(count, -1, right).swapaxes(0, 1).reshape(-1, count * right))
             start += count * left
-        tall = (np.concatenate(parts) if len(parts) > 1 else parts[0]).T
+        tall = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
         return tall if k < len(self.shape) - 1 else tall.sum(axis=1, keepdims=True)
 
 
