@@ -110,6 +110,13 @@ def test_a_capped_sketch_is_as_good_as_the_svd(decay):
     assert relative_error(ttalg.round_sum(terms, max_rank=8, rng=0), sum(map(dense, terms))) < 1.05 * best
 
 
+def test_a_cap_that_leaves_rtol_in_reach_does_not_cost_it():
+    terms = [TensorTrain.random((6,) * 5, 1, rng=k).normalize() / (k + 1) for k in range(100)]
+    array = sum(map(dense, terms))
+    cap = max(ttalg.tt_svd(array, 0.15).ranks) + 2
+    assert relative_error(ttalg.round_sum(terms, 0.15, cap, rng=0), array) <= 0.15
+
+
 def test_round_sum_of_terms_that_cancel():
     small, large = graded(1, 1)[0], graded(20, 1)
     result = ttalg.round_sum([*large, 1e-6 * small, *(-term for term in large)], 1e-6, rng=0)

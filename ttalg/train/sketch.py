@@ -6,6 +6,7 @@ truncating sweep then runs on the original cores, which sharpens the sketch as a
 does. The result is an orthogonal projection of the tensor.
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from ttalg.linalg.exponents import rescale, shift, tame_limit
 from ttalg.train.cores import cast, has_zero_core, ranks_of, shape_of
 from ttalg.train.orthogonal import cut_bonds
 from ttalg.train.ranks import Budget
-from ttalg.train.scale import balance
+from ttalg.train.scale import left_factors
 
 _SPARE = 10
 """Columns that a sketch has beyond the rank, at least. What they add to the others estimates its error."""
@@ -83,9 +84,10 @@ class BlockSum(Unformed):
         self.rank = max(sum(stack.shape[0] * stack.shape[1] for stack in stacks) for stacks in self._stacks)
 
     def balanced(self) -> "BlockSum":
-        scaled, exponents = zip(*map(balance, self.terms))
-        top = max(exponents)
-        terms = [[*term[:-1], shift(term[-1], exponent - top)] for term, exponent in zip(scaled, exponents)]
+        swept = [left_factors(term) for term in self.terms]
+        swept = [sweep for sweep in swept if sweep[1][-1].any()] or swept  # A zero has no scale to compare.
+        top = max(exponent for _, _, exponent in swept)
+        terms = [[*cores[:-1], shift(cores[-1], exponent - top)] for cores, _, exponent in swept]
         return BlockSum(terms, self.exponent + top)
 
     def widen(self, k: int, carry: Array) -> Array:
@@ -135,8 +137,8 @@ def _in_range(total: Unformed, sketches: Sequence[Array]) -> bool:
     return bool(1 / limit < peaks.min() and peaks.max() < limit)
 
 
-def _sketched_factors(total: Unformed, sketches: Sequence[Array]) -> tuple[list[Array], Array]:
-    """The rows of the left factors that the sketches see, and the estimated relative loss at each bond."""
+def _sketched_factors(total: Unformed, sketches: Sequence[Array]) -> tuple[list[Array], float]:
+    """The rows of the left factors that the sketches see, and an estimate of the relative error of that."""
     factors, losses = [np.ones((1, 1), total.dtype)], np.zeros(len(sketches))
     for k, sketch in enumerate(sketches):
         tall, width = total.lengthen(factors[-1], k), sketch.shape[1]
@@ -148,31 +150,33 @@ def _sketched_factors(total: Unformed, sketches: Sequence[Array]) -> tuple[list[
         if triangle.any():
             missed = np.linalg.norm(triangle[-_SPARE:, -_SPARE:]) / np.linalg.norm(triangle)
             losses[k] = missed * math.sqrt(width / _SPARE)
-    return [*factors, triangular_factor(total.lengthen(factors[-1], len(sketches)))], losses
+    return [*factors, triangular_factor(total.lengthen(factors[-1], len(sketches)))], math.hypot(*losses)
 
 
 def round_unformed(total: Unformed, budget: Budget, rng: Seed) -> tuple[list[Array], int]:
     """Round `total`, widening the sketch until it has lost nothing that `budget` would keep."""
     generator, balanced = np.random.default_rng(rng), False
-    budget.rtol *= 1 - _MARGIN
-    enough = np.array([min(cap + max(_SPARE, cap // 2), total.rank) for cap in budget.caps])
+    negligible = max(_MARGIN * budget.rtol, budget.noise * math.sqrt(len(budget.caps)))
+    cap = max(budget.caps, default=0)
+    enough = cap + max(_SPARE, cap // 2)
     # A random train of rank w distorts squared norms with a variance of up to exp(2 N / w) - 1, so w >= N.
-    width = max(min(enough.max(initial=0), 4 * _SPARE), 2 * _SPARE, len(total.shape))
-    while enough.size and width < total.rank:
+    width = max(enough if enough <= 10 * _SPARE else 4 * _SPARE, 2 * _SPARE, len(total.shape))
+    while cap and width < total.rank:
         sketches = _sketches(total, width, generator)
         if not balanced and not _in_range(total, sketches):
             total, balanced = total.balanced(), True
             continue
-        factors, losses = _sketched_factors(total, sketches)
-        open_bonds = enough > width
-        noise = budget.noise * math.sqrt(len(losses))
-        if np.linalg.norm(losses[open_bonds]) <= max(_MARGIN * budget.rtol, noise):
-            break
-        width = max(min(2 * width, enough.max()), width + 1)
-    else:
-        total = total if balanced else total.balanced()
-        factors = total.exact_factors()
-    cores, exponent = cut_bonds(factors, total.widen, budget)
+        factors, loss = _sketched_factors(total, sketches)
+        if loss <= negligible or width >= enough:
+            trial = copy.copy(budget)
+            trial.rtol *= 1 - _MARGIN
+            cores, exponent = cut_bonds(factors, total.widen, trial)
+            # A sketch that lost something will do only if the caps have put rtol out of reach.
+            if loss <= negligible or trial.error > budget.rtol:
+                return cores, exponent + total.exponent
+        width = min(2 * width, enough) if width < enough else 2 * width
+    total = total if balanced else total.balanced()
+    cores, exponent = cut_bonds(total.exact_factors(), total.widen, budget)
     return cores, exponent + total.exponent
 
 
