@@ -1,7 +1,7 @@
 """Alternating least squares."""
 
 import ttalg
-from ttalg_solvers.local import METHODS, minimize
+from ttalg_solvers.local import check_method, minimize
 from ttalg_solvers.spectrum import Array
 
 
@@ -24,8 +24,7 @@ class ALS(ttalg.SweepSolver):
     method: str = "auto"
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise ValueError(f"method must be one of {METHODS}, not {self.method!r}.")
+        check_method(self.method)
 
     def update(self, site: ttalg.Site) -> Array:
         return minimize(site, self.method)

@@ -20,6 +20,12 @@ _MAX_ITERATIONS = 100
 _USUAL_ITERATIONS = 4  # With the set-up, counted as iterations.
 
 
+def check_method(method: str) -> None:
+    """Raise a ValueError unless `minimize` knows this method."""
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}, not {method!r}.")
+
+
 def minimize(site: Site, method: str = "auto") -> Array:
     """The core that minimises the site's objective, by the named method."""
     if method == "qr":

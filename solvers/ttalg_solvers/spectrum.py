@@ -21,10 +21,8 @@ class Spectrum:
     ----------
     vectors, factor_values : lists of arrays
         For each axis of the core, the eigenvectors and eigenvalues of its mean Gram matrix.
-    data : array in the shape of the core
-        The model's eigenvalues.
-    values : array in the shape of the core
-        Those plus alpha times the penalty's diagonal in the same basis.
+    data, penalty, values : arrays in the shape of the core
+        The model's eigenvalues, the penalty's diagonal in the same basis, and ``data + alpha * penalty``.
     """
 
     def __init__(self, site: Site, grams: tuple[Array, Array]) -> None:
@@ -36,7 +34,8 @@ class Spectrum:
         self.factor_values = [np.maximum(values, 0) for values, _ in pairs]
         self.vectors = [vectors for _, vectors in pairs]
         self.data = weight * reduce(np.multiply.outer, self.factor_values)
-        values = self.data + site.alpha * (1.0 if site.penalty.is_identity else self._diagonal(site))
+        self.penalty = np.ones(site.core.shape) if site.penalty.is_identity else self._diagonal(site)
+        values = self.data + site.alpha * self.penalty
         self.values = np.maximum(values, 1e-15 * (values.max() or 1.0))
 
     @property

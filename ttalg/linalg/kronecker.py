@@ -9,7 +9,7 @@ def row_kron(factors: Sequence[Array]) -> Array:
     """The Kronecker product for each index of the last axis: shapes (a, M), (b, M), ... give (a·b·..., M)."""
     product = factors[0]
     for factor in factors[1:]:
-        product = (product[:, None] * factor).reshape(len(product) * len(factor), -1)
+        product = (product[:, None] * factor).reshape(len(product) * len(factor), factor.shape[1])
     return product
 
 

@@ -56,14 +56,16 @@ def _pair_numbers(size: int) -> Array:
     return numbers
 
 
-def triangle(design: Design) -> Array:
-    """The triangular factor of this block's [P | y]."""
-    width = math.prod(design.shape) + 1
-    pieces = design.pieces(width, least=4 * width)
-    augmented = (np.vstack([row_kron(piece.factors), piece.y]).T for piece in pieces)
-    return reduce(stack_triangles, augmented, np.empty((0, width)))
+def triangle(design: Design, basis: Array | None) -> Array:
+    """The triangular factor of this block's [P | y], or of [P basis' | y]."""
+    width = 1 + (math.prod(design.shape) if basis is None else len(basis))
+    factor = np.empty((0, width))
+    for piece in design.pieces(width, least=4 * width):
+        columns = [row_kron(piece.factors)] if basis is None else map(piece.dot, basis)
+        factor = stack_triangles(factor, np.vstack([*columns, piece.y]).T)
+    return factor
 
 
 def stack_triangles(first: Array, second: Array) -> Array:
     """The triangular factor of two matrices, one above the other."""
-    return triangular_factor(np.vstack([first, second]))
+    return triangular_factor(np.vstack([first, second])) if len(second) else first

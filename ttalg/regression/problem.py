@@ -41,6 +41,10 @@ class Problem:
         The shape of W: the number of features of each column.
     rank : int
         The cap on the ranks.
+    ranks : tuple of int
+        The largest ranks that the cap and the shape allow.
+    dimension : int
+        The number of independent parameters of a train with those ranks.
     penalty : Penalty
     alpha : float
         The penalty's weight. Read it anew for each update, since it may change during a fit.
@@ -67,6 +71,7 @@ class Problem:
         bonds = (1, *self.ranks, 1)
         sizes = [left * size * right for left, size, right in zip(bonds, self.shape, bonds[1:])]
         self._largest_core = max(sizes)
+        self.dimension = sum(sizes) - sum(rank**2 for rank in self.ranks)
         require_memory(
             8 * (6 * sum(sizes) + 12 * max(sizes)),
             f"A fit at rank {self.rank}, with {sum(sizes):,} parameters,",

@@ -91,6 +91,8 @@ def advance(interface: Array, features: Array, core: Array) -> Array:
     """Carry each row's interface over a core: shapes (R, M), (S, M) and (R, S, R') give (R', M)."""
     rank, size, new_rank = core.shape
     if size > max(rank, new_rank):
-        matrices = transform(core.transpose(0, 2, 1).reshape(-1, size), features).reshape(rank, new_rank, -1)
+        matrices = transform(core.transpose(0, 2, 1).reshape(-1, size), features).reshape(
+            rank, new_rank, features.shape[1]
+        )
         return np.asarray(np.einsum("am,abm->bm", interface, matrices))
     return transform(core.reshape(-1, new_rank).T, row_kron([interface, features]))

@@ -73,6 +73,11 @@ class Site:
         return self.left.bond
 
     @property
+    def neighbours(self) -> tuple[Array, Array]:
+        """The fixed cores just before and after the free ones. Past an end, a 1 of shape (1, 1, 1)."""
+        return self.left.core, mirror(self.right.core)
+
+    @property
     def alpha(self) -> float:
         """The penalty's weight."""
         return self.problem.alpha
@@ -113,13 +118,15 @@ class Site:
         packed, rhs = self.sum(_normal_equations, around)
         return unpack_gram(packed, self.core.shape), rhs.ravel()
 
-    def triangular_factor(self) -> Array:
+    def triangular_factor(self, basis: Array | None = None) -> Array:
         """The square, upper triangular R with ``|R [core, -1]| = |P core - y|`` for every core.
 
-        It costs several times the normal equations, and does not square the condition number.
+        It costs several times the normal equations, and does not square the condition number. With a `basis`
+        of shape (K, core.size), the unknowns are the K coefficients of a core in that basis.
         """
-        self._require_matrix()
-        factor = self.sum(triangle, add=stack_triangles)
+        if basis is None:
+            self._require_matrix()
+        factor = self.sum(triangle, basis, add=stack_triangles)
         return np.pad(factor, [(0, factor.shape[1] - len(factor)), (0, 0)])
 
     def train(self) -> TensorTrain:

@@ -1,0 +1,100 @@
+"""Two-site sweeps, which find the ranks."""
+
+import math
+
+import numpy as np
+
+import ttalg
+from ttalg.linalg import svd
+from ttalg.linalg.kronecker import kron_dot, row_kron
+from ttalg_solvers.local import check_method, minimize
+from ttalg_solvers.spectrum import Array, Spectrum
+
+_SPARE = 2
+
+
+class DMRG2(ttalg.SweepSolver):
+    """Two-site DMRG, which grows and shrinks each bond from rank 1 up to the cap. Use it to learn the ranks.
+
+    A bond keeps a term if that lowers the objective by more than fitting pure noise would, so there is no
+    tolerance to set. The forward half of a sweep keeps two spare terms, which lets weak structure show at the
+    next bonds, and the way back prunes them.
+
+    Parameters
+    ----------
+    method : {"auto", "cg", "gram", "qr"}
+        As for `ALS`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (500, 4))
+    >>> y = X[:, 0] * X[:, 1] * (X[:, 2] + X[:, 3])
+    >>> reg = ttalg.TTRegressor(ttalg.features.Legendre(3), 9, 0.0, solver="dmrg2", fit_intercept=False)
+    >>> reg.fit(X, y).model_.weights.ranks
+    (1, 1, 2)
+    """
+
+    method: str = "auto"
+
+    width = 2
+    adapts_rank = True
+
+    def __post_init__(self) -> None:
+        check_method(self.method)
+
+    def update(self, site: ttalg.Site) -> Array:
+        return minimize(site, self.method)
+
+    def split(self, site: ttalg.Site, merged: Array) -> tuple[Array, Array]:
+        spectrum = Spectrum(site, site.sum(ttalg.Design.interface_grams))
+        first, second = _terms_by_effect(spectrum, merged, site.problem.rank)
+        ranks = np.arange(1, len(second) + 1)
+        penalties = np.array([site.penalty(np.tensordot(first[..., :r], second[:r], 1)) for r in ranks])
+        objectives = site.sum(_losses_by_rank, first, second) + site.alpha * penalties
+        current = site.loss(site.core) + site.alpha * site.penalty(site.core)
+        price = _price_of_a_term(site, spectrum, min(current, objectives.min()))
+        costs = objectives + price * ranks
+        # A cut can lose more than the update gained. The present cores then stay.
+        if costs.min() <= current + price * len(site.cores[1]):
+            rank = ranks[costs.argmin()] + _SPARE * site.forward
+            site = site.with_cores([first[..., :rank], second[:rank]])
+        # Solving once more for the core that lies ahead wins back most of what the cut lost.
+        ahead = site.narrow(site.forward)
+        core = minimize(ahead, self.method)
+        return (ahead.neighbours[0], core) if site.forward else (core, ahead.neighbours[1])
+
+
+def _terms_by_effect(spectrum: Spectrum, merged: Array, cap: int) -> tuple[Array, Array]:
+    """Two cores whose bond lists the terms of `merged` by their effect on the predictions.
+
+    That is an SVD in coordinates where the design is about orthonormal. The size of the coefficients
+    themselves would mislead: it is largest where the rows constrain them least.
+    """
+    rank, size, *rest = merged.shape
+    floor = max(1 / spectrum.condition, 1e-12)
+    scales = [np.sqrt(values / (values.max() or 1.0) + floor) for values in spectrum.factor_values]
+    there = [(vectors * scale).T for vectors, scale in zip(spectrum.vectors, scales)]
+    back = [vectors / scale for vectors, scale in zip(spectrum.vectors, scales)]
+    u, values, vh = svd(kron_dot(there, merged).reshape(rank * size, -1))
+    count = min(cap, len(values))
+    first = kron_dot([*back[:2], np.eye(count)], u[:, :count].reshape(rank, size, count))
+    return first, kron_dot([np.diag(values[:count]), *back[2:]], vh[:count].reshape(count, *rest))
+
+
+def _losses_by_rank(design: ttalg.Design, first: Array, second: Array) -> Array:
+    """The loss with the first term, with the first two, and so on."""
+    left = first.reshape(-1, len(second)).T @ row_kron(design.factors[:2])
+    right = second.reshape(len(second), -1) @ row_kron(design.factors[2:])
+    return np.asarray(np.sum((design.y - np.cumsum(left * right, axis=0)) ** 2, axis=1))
+
+
+def _price_of_a_term(site: ttalg.Site, spectrum: Spectrum, objective: float) -> float:
+    """What the best term of pure noise would gain.
+
+    The largest singular value of an a-by-b matrix of unit noise is near √a + √b. Here a and b count the
+    directions that the penalty leaves free, and the objective over the rows estimates the noise's variance.
+    """
+    free = (spectrum.data / spectrum.values).reshape(math.prod(site.core.shape[:2]), -1)
+    edge = math.sqrt(free.sum(axis=0).max()) + math.sqrt(free.sum(axis=1).max())
+    rounding = 1e-24 * site.problem.total_weight
+    return edge**2 * objective / site.problem.n_rows + rounding
