@@ -1,1 +1,14 @@
-"""Tools for testing code that builds on ttalg."""
+"""Tools for testing code that builds on ttalg: `check_solver`, and the hypothesis `strategies`."""
+
+from importlib import import_module
+from types import ModuleType
+
+from ttalg.testing.conformance import check_solver
+
+__all__ = ["check_solver"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "strategies":  # On use, since it needs an extra.
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
