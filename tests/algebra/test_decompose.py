@@ -39,7 +39,7 @@ def test_known_ranks(rng):
     assert relative_error(train, array) < 1e-13
 
 
-@pytest.mark.parametrize("shape", [(4,) * 8, (5000, 3, 4), (14,) * 5, (2, 1, 200, 100)])
+@pytest.mark.parametrize("shape", [(4,) * 8, (5000, 3, 4), (14,) * 5, (2, 1, 200, 100), (130, 140)])
 @pytest.mark.parametrize(("noise", "dtype"), [(1e-3, complex), (1e-7, float), (1e-12, float), (0, complex)])
 def test_every_route_has_the_error_of_the_textbook_algorithm(shape, noise, dtype):
     array = noisy(shape, noise, dtype)
@@ -56,6 +56,14 @@ def test_smooth_data_at_any_tolerance(rtol):
     train, error = ttalg.tt_svd(array, rtol, return_error=True)
     assert rtol / 100 < relative_error(train, array) <= rtol
     assert error == pytest.approx(relative_error(train, array), rel=1e-3, abs=3e-15)
+
+
+@pytest.mark.parametrize("shape", [(4,) * 9, (2,) * 20, (300, 300), (10**5, 3), (100, 100)])
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_the_rounding_errors_of_long_sums_are_not_taken_for_rank(shape, dtype):
+    assert set(ttalg.tt_svd(np.full(shape, 0.7, dtype)).ranks) == {1}
+    ones = TensorTrain.ones(shape, dtype)
+    assert set((0.7 * ones + ones / 3).round().ranks) == {1}
 
 
 def test_a_loose_cap_does_not_fill_up_with_noise():
@@ -108,7 +116,13 @@ def test_nan_and_infinity_are_refused(bad, shape):
 
 @pytest.mark.parametrize(
     ("shape", "noise", "order"),
-    [((4,) * 10, 1e-4, "C"), ((4,) * 10, 1e-9, "F"), ((1000, 1000), 0, "C"), ((2**14, 8, 8), 1e-4, "C")],
+    [
+        ((4,) * 10, 1e-4, "C"),
+        ((4,) * 10, 1e-9, "F"),
+        ((1000, 1000), 0, "C"),
+        ((700, 700), 1e-3, "C"),
+        ((2**14, 8, 8), 1e-4, "C"),
+    ],
 )
 def test_a_read_only_memory_map_takes_little_memory(tmp_path, shape, noise, order):
     np.save(tmp_path / "a.npy", np.asarray(noisy(shape, noise), order=order))

@@ -104,6 +104,12 @@ def test_qtt_and_back_without_going_dense():
         TRAIN.reshape(7, -1)
 
 
+@pytest.mark.parametrize("shape", [(-1,), (3, -1)])
+def test_a_reshape_that_would_be_dense_is_refused(shape):
+    with pytest.raises(MemoryError, match="GiB"):
+        TensorTrain.ones((2,) * 50 + (3,)).reshape(shape)
+
+
 @given(any_trains, st.data())
 def test_transpose(train, data):
     axes = data.draw(st.permutations(range(train.ndim)))

@@ -87,6 +87,12 @@ def test_entries_whose_partial_products_leave_the_range(factor):
     assert wild[(1,) * 8] == pytest.approx(dense(train)[(1,) * 8])
 
 
+def test_single_precision_entries_whose_partial_products_leave_the_range():
+    train = TensorTrain(np.full((1, 2, 1), value, np.float32) for value in (1e-30, 1e-30, 1e30, 1e30, 3))
+    assert train.full().dtype == np.float32
+    np.testing.assert_allclose([train.full().max(), train[0, 1, 0, 1, 0]], 3, rtol=1e-6)
+
+
 def test_entries_of_very_different_sizes_survive_a_product():
     a, b = TensorTrain([[[[1e200], [1e-200]]]]), TensorTrain([[[[1e-200], [1e200]]]])
     np.testing.assert_allclose((a * b).full(), [1, 1])
@@ -96,7 +102,7 @@ def test_entries_of_very_different_sizes_survive_a_product():
 @pytest.mark.parametrize("shape", [(6, 5, 4), (4,) * 30])
 def test_small_differences_keep_their_digits(shape):
     a, b = (TensorTrain.random(shape, 4, rng=seed).normalize() for seed in (0, 1))
-    assert (a - a).norm() < 1e-14
+    assert (a + -a).norm() < 1e-14
     difference = a + 1e-12 * b - a
     assert difference.norm() / 1e-12 == pytest.approx(1, rel=0.01)
     assert (difference.round(0.05) / 1e-12 - b).norm() < 0.05

@@ -86,6 +86,16 @@ def test_dtypes_follow_numpy():
     np.testing.assert_allclose((0.1 * TensorTrain([[[[1], [2], [3], [4]]]])).full(), [0.1, 0.2, 0.3, 0.4])
 
 
+def test_powers_and_numpy_functions():
+    train = TensorTrain.random((3, 4), 2, rng=0)
+    for power in range(4):
+        assert_close(train**power, dense(train) ** power, 1e-13)
+    assert_close(np.sum(train, axis=1), dense(train).sum(1), 1e-14)
+    assert (len(train), train.T.shape, np.transpose(train).shape) == (3, (4, 3), (4, 3))
+    with pytest.raises(ValueError, match="whole powers"):
+        train**0.5
+
+
 def test_division_by_a_train():
     a, b = TensorTrain.random((3, 4), 2, rng=0), TensorTrain.random((3, 4), 1, rng=1)
     np.testing.assert_allclose((a / b).full(), dense(a) / dense(b))
@@ -110,7 +120,8 @@ def test_one_core_and_modes_of_size_one():
         lambda zero, a: zero + zero,
         lambda zero, a: zero * a,
         lambda zero, a: 0 * a,
-        lambda zero, a: (a - a).round(),
+        lambda zero, a: a - a,
+        lambda zero, a: (a + -a).round(),
         lambda zero, a: (2 * a - a - a).round(1e-3, method="randomized", rng=0),
         lambda zero, a: ttalg.round_sum([a, -a] * 8, 1e-3, rng=0),
         lambda zero, a: ttalg.round_sum([zero, zero]),

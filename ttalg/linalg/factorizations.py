@@ -12,6 +12,9 @@ from ttalg._threads import serial_blas
 from ttalg._types import Array
 from ttalg.linalg.arrays import require_finite
 
+SVD_COPIES = 8
+"""The memory that an SVD can take, with its workspace, in copies of the matrix."""
+
 
 @cache
 def _routine(name: str, dtype: np.dtype[Any]) -> Any:

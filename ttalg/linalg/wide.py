@@ -39,12 +39,31 @@ def gram_factor(matrix: Array) -> Array:
     return np.asarray(vectors * np.sqrt(values.clip(0)), matrix.dtype)
 
 
+def gram_spectrum(matrix: Array, count: int) -> tuple[Array, Array]:
+    """The first `count` left singular vectors, from one Gram matrix that is then overwritten.
+
+    The singular values come with one more, the norm of all the others. This is the route for a high X, where
+    a full set of vectors, or a Gram matrix for each thread, would take too much memory.
+    """
+    rows, dtype = len(matrix), np.promote_types(matrix.dtype, float)
+    update = scipy.linalg.get_blas_funcs("herk" if dtype.kind == "c" else "syrk", dtype=dtype)
+    gram = np.zeros((rows, rows), dtype, order="F")
+    for block in _blocks(matrix, 2**17, 1):
+        gram = update(1, matrix[:, block], beta=1, c=gram, lower=True, overwrite_c=True)
+    total = gram.trace().real
+    values, vectors = scipy.linalg.eigh(gram, subset_by_index=(rows - count, rows - 1), overwrite_a=True)
+    energies = np.append(values[::-1], total - values.sum())
+    return vectors[:, ::-1].astype(matrix.dtype), np.sqrt(energies.clip(0))
+
+
 def householder_factor(matrix: Array) -> Array:
     """An L from a tree of QR factorizations of the transposed blocks, accurate to machine precision."""
     rows = len(matrix)
-    geqrf = scipy.linalg.get_lapack_funcs("geqrf", dtype=matrix.dtype)
+    dtype = np.promote_types(matrix.dtype, float)  # In single precision, long sums would look like more rank.
+    geqrf = scipy.linalg.get_lapack_funcs("geqrf", dtype=dtype)
 
     def triangle(tall: Array) -> Array:
+        tall = tall.astype(dtype, copy=False)
         # SciPy's geqrf frees the GIL and its geqrt does not, but geqrt is far faster on many columns.
         return np.triu(geqrf(tall)[0][:rows]) if rows < 96 else triangular_factor(tall)
 
@@ -54,7 +73,7 @@ def householder_factor(matrix: Array) -> Array:
         step = -(-len(blocks) // 8)
         return triangle(np.vstack([reduce(blocks[k : k + step]) for k in range(0, len(blocks), step)]))
 
-    return triangular_factor(np.vstack(map_shares(reduce, _blocks(matrix, 2**16, 16)))).T
+    return triangular_factor(np.vstack(map_shares(reduce, _blocks(matrix, 2**16, 16)))).T.astype(matrix.dtype)
 
 
 def _sketch_width(matrix: Array, noise: float, rng: np.random.Generator) -> int | None:

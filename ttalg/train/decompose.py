@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Sequence
-from functools import reduce
 from typing import Literal, TypeAlias, overload
 
 import numpy as np
@@ -15,7 +14,8 @@ from ttalg._types import Array
 from ttalg.linalg import qr, svd
 from ttalg.linalg.arrays import as_numbers, as_shape, require_finite, working_dtype
 from ttalg.linalg.exponents import magnitudes, shift, tame_limit
-from ttalg.linalg.wide import column_space, energy, gram_factor, householder_factor, project
+from ttalg.linalg.factorizations import SVD_COPIES
+from ttalg.linalg.wide import column_space, energy, gram_factor, gram_spectrum, householder_factor, project
 from ttalg.train.cores import constant_cores
 from ttalg.train.modes import merge
 from ttalg.train.orthogonal import trim
@@ -69,6 +69,9 @@ def tt_svd(
         raise TypeError("tt_svd takes a dense array. To compress a train, use its `round` method.")
     array = as_numbers(a, "the array")
     budget = Budget(as_shape(array.shape), working_dtype(array.dtype), rtol, max_rank)
+    if rtol is None and budget.noise < 1e-12:
+        # Sums run in double precision. Over many equal numbers, their errors add up to hundreds of eps.
+        budget.noise *= min(max(array.size / 256, 1), 32)
     cores, exponent, budget = _decompose(array, budget)
     train = TensorTrain._adopt(spread(*trim(cores, exponent), center=-1))
     return (train, budget.error) if return_error else train
@@ -111,22 +114,46 @@ def _tame_row(array: Array) -> tuple[Array, int | None]:
 def _split(rest: Array, bond: int, budget: Budget, owned: bool) -> Step:
     """Take one or more cores off `rest`, of shape (rank, all later modes). If `owned`, it is overwritten."""
     size = budget.shape[bond]
+    if rest.size <= _SMALL:
+        cores, rest, _ = _peel(rest, [size], bond, budget)
+        return cores, rest, budget
     matrix = rest.reshape(len(rest) * size, -1)
     rows, columns = matrix.shape
-    if rest.size > _SMALL and rows > 4 * columns:
-        # Tall: find the right singular vectors instead, and orthogonalize their image.
-        _, values, vh = svd(householder_factor(matrix.T).T)
-        kept = vh[: budget.cut(bond, values)]
-        basis, triangle = qr(matrix @ kept.conj().T)
-        return [basis.reshape(len(rest), size, -1)], triangle @ kept, budget
-    if rest.size > _SMALL:
-        with serial_blas():  # The passes bring their own threads, and BLAS's would spin beside them.
-            step = _split_low_rank(rest, bond, budget, owned) if rest.size > 16 * _SMALL else None
-            if step or 2 * rows <= columns:
-                return step or _split_wide(rest, bond, budget, owned)
-    require_memory(6 * rest.nbytes, f"The SVD of a {rows} by {columns} matrix")
-    cores, rest, _ = _peel(rest, [size], bond, budget)
-    return cores, rest, budget
+    with serial_blas():  # The passes bring their own threads, and BLAS's would spin beside them.
+        if rest.size > 16 * _SMALL and (step := _split_low_rank(rest, bond, budget, owned)):
+            return step
+        if rows <= min(columns // 2, 256):
+            return _split_wide(rest, bond, budget, owned)
+    if rows <= columns:
+        basis, budget = _left_vectors(matrix, bond, budget)
+        return [basis.reshape(len(rest), size, -1)], _reduced(basis, matrix, owned), budget
+    # Tall: find the right singular vectors instead, and orthogonalize their image.
+    kept, budget = _left_vectors(matrix.T, bond, budget)
+    basis, triangle = qr(matrix @ kept.conj())
+    return [basis.reshape(len(rest), size, -1)], triangle @ kept.T, budget
+
+
+def _left_vectors(matrix: Array, bond: int, budget: Budget) -> tuple[Array, Budget]:
+    """The left singular vectors to keep of one unfolding, or its transpose, that is no higher than wide."""
+    rows, visible = len(matrix), _gram_floor(matrix)
+    require_memory(SVD_COPIES * rows**2 * matrix.itemsize, f"The SVD of an unfolding of shape {matrix.shape}")
+    if budget.tolerance > visible or budget.caps[bond] < rows:
+        trial = copy.copy(budget)
+        u, values = gram_spectrum(matrix, min(budget.caps[bond], rows))
+        rank = trial.cut(bond, values)
+        if rank <= rows and min(values[rank - 1] / values[0], trial.error) > visible:
+            return u[:, :rank].copy(), trial
+    u, values, _ = svd(householder_factor(matrix) if matrix.shape[1] > 2 * rows else matrix)
+    return u[:, : budget.cut(bond, values)].copy(), budget
+
+
+def _gram_floor(matrix: Array) -> float:
+    """The least relative singular value, or error, for which the Gram matrix is trusted.
+
+    It is off by about rows * eps in energy. Its answer stands only if all that it kept, and the whole error
+    if it cut anything, are a thousand times above that.
+    """
+    return math.sqrt(1e3 * len(matrix) * np.finfo(float).eps)
 
 
 def _split_low_rank(rest: Array, bond: int, budget: Budget, owned: bool) -> Step | None:
@@ -149,6 +176,8 @@ def _split_wide(rest: Array, bond: int, budget: Budget, owned: bool) -> Step:
     sizes = _next_sizes(rest, bond, budget, 4 * max(expected, 4), max(64, 4 * len(rest)))
     matrix = rest.reshape(len(rest) * math.prod(sizes), -1)
     cores, budget = _wide_cores(matrix, sizes, bond, budget)
+    if cores[-1].shape[2] == len(matrix):  # Nothing was cut, so identities do as well, and need no pass.
+        return [np.eye(core.shape[2], dtype=core.dtype).reshape(core.shape) for core in cores], matrix, budget
     return cores, _reduced(_basis_of(cores), matrix, owned), budget
 
 
@@ -164,7 +193,7 @@ def _next_sizes(rest: Array, bond: int, budget: Budget, enough: int, most: int) 
 
 
 def _basis_of(cores: Sequence[Array]) -> Array:
-    return reduce(merge, cores).reshape(-1, cores[-1].shape[2])
+    return merge(*cores).reshape(-1, cores[-1].shape[2])
 
 
 def _reduced(basis: Array, matrix: Array, owned: bool) -> Array:
@@ -189,10 +218,7 @@ def _peel(rest: Array, sizes: Sequence[int], bond: int, budget: Budget) -> tuple
 
 def _wide_cores(matrix: Array, sizes: Sequence[int], bond: int, budget: Budget) -> tuple[list[Array], Budget]:
     """The cores for the modes in the rows of a wide `matrix`, from a small factor with the same spectra."""
-    rank = len(matrix) // math.prod(sizes)
-    # The Gram matrix is off by about rows * eps in energy. Its answer stands only if all that it kept, and
-    # the whole error if it cut anything, are a thousand times above that.
-    visible = math.sqrt(1e3 * len(matrix) * np.finfo(float).eps)
+    rank, visible = len(matrix) // math.prod(sizes), _gram_floor(matrix)
     if budget.tolerance > visible or budget.caps[bond + len(sizes) - 1] < len(matrix):
         trial = copy.copy(budget)
         cores, _, least = _peel(gram_factor(matrix).reshape(rank, -1), sizes, bond, trial)

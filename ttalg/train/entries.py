@@ -10,7 +10,7 @@ from ttalg._memory import require_memory
 from ttalg._threads import map_shares
 from ttalg._types import Array
 from ttalg.linalg.exponents import magnitudes, shift
-from ttalg.train.cores import shape_of
+from ttalg.train.cores import cast, shape_of
 from ttalg.train.scale import exponents_of
 
 
@@ -112,20 +112,27 @@ def _doubtful(cores: Sequence[Array], values: Array) -> Array:
         return np.flatnonzero(~(np.isfinite(values) & (np.abs(values) >= floor)))
 
 
-def _mend(cores: Sequence[Array], values: Array, indices: Array | None) -> Array:
-    """Compute the doubtful `values` again. With no `indices`, they are all entries in C order."""
-    doubtful = _doubtful(cores, values)
-    step = max(1, 2**18 // max(core.shape[0] * core.shape[2] for core in cores))
+def _mend(cores: Sequence[Array], values: Array, doubtful: Array, indices: Array | None) -> Array:
+    """Compute the `doubtful` values again. With no `indices`, the values are all entries in C order."""
+    if not doubtful.size:
+        return values
+    double = cast(cores, np.promote_types(values.dtype, float))
+    # For single precision, the range of double is nearly always enough, and far faster.
+    method, step = entries, 2**16
+    if double[0].dtype == values.dtype:
+        method, step = _careful_entries, max(1, 2**18 // max(core[:, 0].size for core in cores))
     for start in range(0, len(doubtful), step):
         part = doubtful[start : start + step]
         where = np.transpose(np.unravel_index(part, shape_of(cores))) if indices is None else indices[part]
-        values[part] = _careful_entries(cores, where)
+        values[part] = method(double, where)
     return values
 
 
 def entries(cores: Sequence[Array], indices: Array) -> Array:
     """The entries at checked (M, N) `indices`."""
-    return _mend(cores, _plain_entries(cores, indices), indices)
+    values = _plain_entries(cores, indices)
+    used = [core[:, at] if 0 < len(at) < core.shape[1] else core for core, at in zip(cores, indices.T)]
+    return _mend(cores, values, _doubtful(used, values), indices)
 
 
 def dense(cores: Sequence[Array]) -> Array:
@@ -149,4 +156,4 @@ def dense(cores: Sequence[Array]) -> Array:
                 right = (cores[high].reshape(-1, len(right)) @ right).reshape(len(cores[high]), -1)
                 high -= 1
         values = (left @ right).ravel()
-    return _mend(cores, values, None)
+    return _mend(cores, values, _doubtful(cores, values), None)

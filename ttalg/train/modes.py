@@ -10,18 +10,24 @@ from ttalg._memory import require_memory
 from ttalg._types import Array
 from ttalg.linalg import svd, truncated_svd
 from ttalg.linalg.exponents import is_tame, rescale
+from ttalg.linalg.factorizations import SVD_COPIES
 from ttalg.train.cores import cast, mirror, require_room, shape_of
 from ttalg.train.orthogonal import move_left, move_right, orthogonalize, trim
 from ttalg.train.ranks import Budget
 from ttalg.train.scale import balance
 
 
-def merge(left: Array, right: Array) -> Array:
-    """Contract two neighbouring cores into one, whose mode runs over the pairs of theirs."""
-    size = left.size // len(right) * (right.size // len(right))
-    require_memory(size * left.itemsize, "Merging these modes")
-    merged: Array = left.reshape(-1, len(right)) @ right.reshape(len(right), -1)
-    return merged.reshape(len(left), -1, right.shape[2])
+def merge(*cores: Array, copies: int = 2) -> Array:
+    """Contract neighbouring cores into one, if that many `copies` of it fit in memory."""
+    size, largest = len(cores[0]), 0
+    for core in cores:
+        size *= core.shape[1]
+        largest = max(largest, size * core.shape[2])
+    require_memory(copies * largest * cores[0].itemsize, f"Merging {len(cores)} modes into one")
+    merged = cores[0]
+    for core in cores[1:]:
+        merged = merged.reshape(-1, len(core)) @ core.reshape(len(core), -1)
+    return merged.reshape(len(cores[0]), -1, cores[-1].shape[2])
 
 
 def map_modes(cores: Sequence[Array], matrices: Mapping[int, Array]) -> tuple[list[Array], int]:
@@ -79,17 +85,17 @@ def reshape(cores: Sequence[Array], budget: Budget) -> tuple[list[Array], int]:
     current, *waiting = cores
     result = []
     for bond, size in enumerate(budget.shape[:-1]):
-        while current.shape[1] % size:
-            current = merge(current, waiting.pop(0))
+        group = [current]
+        while math.prod(shape_of(group)) % size:
+            group.append(waiting.pop(0))
+        current = merge(*group, copies=SVD_COPIES)
         left, _, right = current.shape
         u, values, vh = svd(current.reshape(left * size, -1))
         rank = budget.cut(bond, values)
         result.append(u[:, :rank].reshape(left, size, rank).copy())
         current, growth = rescale((values[:rank, None] * vh[:rank]).reshape(rank, -1, right))
         exponent += growth
-    for core in waiting:
-        current = merge(current, core)
-    return trim([*result, current], exponent)
+    return trim([*result, merge(current, *waiting)], exponent)
 
 
 def transpose(cores: Sequence[Array], axes: Sequence[int]) -> tuple[list[Array], int]:
@@ -121,6 +127,6 @@ def transpose(cores: Sequence[Array], axes: Sequence[int]) -> tuple[list[Array],
 def _swap(left: Array, right: Array, rtol: float) -> tuple[Array, Array]:
     """Exchange the modes of two neighbours. The left one ends as the centre."""
     first, second = shape_of([left, right])
-    pair = merge(left, right).reshape(len(left), first, second, -1).transpose(0, 2, 1, 3)
+    pair = merge(left, right, copies=SVD_COPIES).reshape(len(left), first, second, -1).transpose(0, 2, 1, 3)
     u, values, vh = truncated_svd(pair.reshape(len(left) * second, -1), rtol)
     return (u * values).reshape(len(left), second, -1), vh.reshape(len(vh), first, -1).copy()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, Literal, NoReturn, Self, SupportsFloat, TypeAlias, overload
 
 import numpy as np
@@ -46,6 +47,7 @@ class TensorTrain:
 
     __slots__ = ("_cores", "_shape")
     __array_ufunc__ = None  # NumPy's scalars and arrays then leave their operators to this class.
+    __contains__ = None  # The default would compare slices by identity, and always say no.
 
     def __init__(self, cores: Iterable[ArrayLike]) -> None:
         if isinstance(cores, TensorTrain):
@@ -160,7 +162,7 @@ class TensorTrain:
             raise ZeroDivisionError("The zero tensor cannot be normalized.")
         return self._adopt(arithmetic.scale(self._cores, np.array(1 / mantissa, self.dtype), -exponent))
 
-    def sum(self, axis: int | Iterable[int] | None = None) -> Any:
+    def sum(self, axis: int | Iterable[int] | None = None, *, out: None = None) -> Any:
         """The sum over one mode, several or all: a train, or a scalar if no mode is left.
 
         Examples
@@ -168,6 +170,8 @@ class TensorTrain:
         >>> ttalg.TensorTrain.ones((2, 3, 4)).sum(axis=(0, -1)).full()
         array([8., 8., 8.])
         """
+        if out is not None:  # numpy.sum passes it.
+            raise TypeError("A train's sum cannot be written to `out`.")
         chosen = range(self.ndim) if axis is None else self._modes(axis)
         return self._contract({k: np.ones(self._shape[k], self.dtype) for k in chosen})
 
@@ -221,6 +225,11 @@ class TensorTrain:
         if len(order) != self.ndim:
             raise ValueError(f"The axes must name every mode of shape {self._shape}, got {tuple(order)}.")
         return self._adopt(spread(*modes.transpose(self._cores, order), center=0))
+
+    @property
+    def T(self) -> Self:
+        """The train with its modes reversed."""
+        return self.transpose()
 
     def orthogonalize(self, center: int = 0) -> Self:
         """The same tensor, with left-orthogonal cores before `center` and right-orthogonal ones after it.
@@ -329,7 +338,11 @@ class TensorTrain:
 
     def __sub__(self, other: Operand) -> Self:
         term = self._coerce(other)
-        return NotImplemented if term is None else self + -term
+        if term is None:
+            return NotImplemented
+        if all(map(np.array_equal, self._cores, term._cores)):  # Exactly zero, with no rounding error later.
+            return self.zeros(self._shape, np.result_type(self.dtype, term.dtype))
+        return self + -term
 
     def __rsub__(self, other: Operand) -> Self:
         return (-self).__add__(other)
@@ -362,11 +375,24 @@ class TensorTrain:
             NotImplemented if dividend is None else self._adopt(arithmetic.reciprocal(self._cores)) * dividend
         )
 
+    def __pow__(self, power: int) -> Self:
+        if not isinstance(power, Integral) or power < 0:
+            raise ValueError(
+                f"Only whole powers from 0 up are exact, got {power!r}. For others, use ttalg.cross."
+            )
+        if power < 2:
+            return self if power else self.ones(self._shape, self.dtype)
+        half = self ** (power // 2)
+        return half * half * self if power % 2 else half * half
+
     def __neg__(self) -> Self:
         return self._adopt([-self._cores[0], *self._cores[1:]])
 
     def __pos__(self) -> Self:
         return self
+
+    def __len__(self) -> int:
+        return self._shape[0]
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("A TensorTrain does not turn dense by itself. Call .full() if you mean that.")
