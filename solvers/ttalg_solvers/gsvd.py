@@ -75,9 +75,8 @@ class GSVD(ttalg.SweepSolver):
         ratios = path.signal_to_penalty(alpha)
         if self.criterion == "gcv":
             used = np.sum(ratios / (1 + ratios), axis=-1) / share / problem.n_rows
-            return np.where(
-                used < 1, path.loss(alpha) / np.maximum(1 - used, 1e-8) ** 2, 1e300 * np.tanh(used)
-            )
+            score = np.log(np.maximum(path.loss(alpha), 1e-300) / np.maximum(1 - used, 1e-16) ** 2)
+            return np.asarray(np.where(used < 1, score, 1e3 * used))  # Past the pole, point back to it.
         misfit = np.log(np.maximum(path.objective(alpha), 1e-300))
         return np.asarray(problem.n_rows * misfit + np.sum(np.log1p(ratios), axis=-1) / share)
 

@@ -80,7 +80,7 @@ def _svd(matrix: Array) -> tuple[Array, Array, Array]:
 
 
 def _square_svd(matrix: Array) -> tuple[Array, Array, Array]:
-    """``u, values, w`` with ``matrix @ w == u * values`` and w square. Zeros fill what a wide matrix lacks."""
+    """``u, values, w`` with ``matrix @ w == u * values`` and w square. Zeros pad those of a wide one."""
     u, values, vh = _svd(matrix)
     missing = matrix.shape[1] - len(values)
     w = np.hstack([vh.T, scipy.linalg.qr(vh.T)[0][:, len(values) :]]) if missing else vh.T

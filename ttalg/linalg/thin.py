@@ -22,13 +22,13 @@ def _tiles(thin: Array) -> Array:
     return thin.reshape(len(thin), -1, TILE).transpose(1, 0, 2)
 
 
-def transform(matrix: Array, thin: Array) -> Array:
-    """``matrix @ thin``, for shapes (a, b) and (b, M)."""
-    if not _should_tile(len(matrix), thin):
-        return np.asarray(matrix.dot(thin))
-    product = np.empty((len(matrix), thin.shape[1]))
-    np.matmul(matrix, _tiles(thin), out=_tiles(product))
-    return product
+def transform(matrix: Array, thin: Array, out: Array) -> Array:
+    """``matrix @ thin`` written to `out`, for shapes (a, b), (b, M) and (a, M)."""
+    if _should_tile(len(matrix), thin):
+        np.matmul(matrix, _tiles(thin), out=_tiles(out))
+    else:
+        matrix.dot(thin, out=out)
+    return out
 
 
 def correlate(first: Array, second: Array) -> Array:

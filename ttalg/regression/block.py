@@ -28,22 +28,17 @@ class Caching:
         none.
     features : bool
         Whether the features of all columns are kept, or only those of the latest site.
-    design : bool
-        Whether the latest design is kept with its Kronecker products. That pays only while they stay in
-        cache.
     """
 
     stride: int | None
     features: bool
-    design: bool = False
 
     @classmethod
     def within(cls, budget: int, n_rows: int, sizes: Sequence[int], ranks: Sequence[int]) -> "Caching":
         """The fastest plan for `budget` bytes. Features are quick to recompute, and get at most a quarter."""
         floats = budget / (8 * n_rows)
         if sum(ranks) + min(sum(sizes), 2 * max(sizes)) <= floats:
-            features = sum(sizes) <= min(floats / 4, floats - sum(ranks))
-            return cls(1, features, features and n_rows * max(sizes) * max(ranks, default=1) <= 2**20)
+            return cls(1, sum(sizes) <= min(floats / 4, floats - sum(ranks)))
         stride = math.isqrt(len(sizes))
         kept = (stride + len(sizes) // stride) * max(ranks, default=1) + 2 * max(sizes)
         return cls(stride if kept <= floats else None, False)
@@ -68,7 +63,6 @@ class Block:
         self.y = chunk.y if chunk.weights is None else chunk.y * chunk.root_weights()
         self._kept_features: dict[int, tuple[int, Array]] = {}
         self._kept_interfaces: dict[int, tuple[int, Array]] = {}
-        self._kept_design: tuple[tuple[int, int], Design | None] = (0, 0), None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Block, (self._chunk, self._features, self._means, self._caching)
@@ -83,15 +77,9 @@ class Block:
 
     def design_between(self, left: Side, right: Side) -> Design:
         """The design of the cores between two sides."""
-        stamps, design = self._kept_design
-        if design is not None and stamps == (left.stamp, right.stamp):
-            return design
         first, last = self._interface(left), self._interface(right)
         factors = [first, *map(self.features, range(left.bond, right.bond)), last]
-        design = Design(factors, self.y, self._chunk.weights)
-        if self._caching.design:
-            self._kept_design = (left.stamp, right.stamp), design
-        return design
+        return Design(factors, self.y, self._chunk.weights)
 
     def features(self, column: int) -> Array:
         """The features of one column, of shape (S, M). These alone carry no weights."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from ttalg._types import Array
 from ttalg.linalg.kronecker import row_kron
+from ttalg.linalg.scratch import scratch, scratch_kron
 from ttalg.linalg.thin import TILE, correlate, transform
 
 _PIECE = 2**17  # Entries in a temporary that should stay in a core's cache.
@@ -31,19 +32,19 @@ class Design:
         self.factors, self.y, self.weights = factors, y, weights
         self.shape = tuple(map(len, factors))
         self._wide_axes, self._narrow_axes = _grouping(self.shape)
-        self._groups: tuple[Array, Array] | None = None
 
     def dot(self, core: Array) -> Array:
         """``P @ core``, of shape (M,)."""
         wide, narrow = self._grouped()
         matrix = core.reshape(self.shape).transpose(self._narrow_axes + self._wide_axes)
-        return np.asarray(np.einsum("bm,bm->m", transform(matrix.reshape(len(narrow), -1), wide), narrow))
+        half = transform(matrix.reshape(len(narrow), -1), wide, scratch("half", *narrow.shape))
+        return np.asarray(np.einsum("bm,bm->m", half, narrow))
 
     def tdot(self, values: Array) -> Array:
         """``P.T @ values``, in the shape of the core."""
         wide, narrow = self._grouped()
         axes = self._narrow_axes + self._wide_axes
-        product = correlate(narrow * values, wide)
+        product = correlate(np.multiply(narrow, values, out=scratch("half", *narrow.shape)), wide)
         return np.asarray(product.reshape([self.shape[axis] for axis in axes]).transpose(_inverse(axes)))
 
     def gram_dot(self, core: Array) -> Array:
@@ -62,9 +63,7 @@ class Design:
     def interface_grams(self) -> tuple[Array, Array]:
         """The weighted Gram matrices of the first factor, which carries the weights, and of the last."""
         left, right = self.factors[0], self.factors[-1]
-        # The copies are on purpose: BLAS's routine for a matrix times its own transpose is slow on thin ones.
-        weighted = right.copy() if self.weights is None else right * self.weights
-        return correlate(left.copy(), left), correlate(weighted, right)
+        return _gram(left, 1.0), _gram(right, 1.0 if self.weights is None else self.weights)
 
     def matrix(self) -> Array:
         """P itself, of shape (M, core.size)."""
@@ -79,10 +78,13 @@ class Design:
             yield Design([factor[:, rows] for factor in self.factors], self.y[rows], weights)
 
     def _grouped(self) -> tuple[Array, Array]:
-        if self._groups is None:
-            wide, narrow = ([self.factors[i] for i in axes] for axes in (self._wide_axes, self._narrow_axes))
-            self._groups = row_kron(wide), row_kron(narrow)
-        return self._groups
+        wide, narrow = ([self.factors[i] for i in axes] for axes in (self._wide_axes, self._narrow_axes))
+        return scratch_kron("wide", wide), scratch_kron("narrow", narrow)
+
+
+def _gram(factor: Array, weights: Array | float) -> Array:
+    # The copy pays even for unit weights: BLAS's routine for a matrix times its own transpose is slow here.
+    return correlate(np.multiply(factor, weights, out=scratch("half", *factor.shape)), factor)
 
 
 def product_width(shape: tuple[int, ...]) -> int:

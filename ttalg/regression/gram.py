@@ -8,6 +8,7 @@ import numpy as np
 from ttalg._types import Array
 from ttalg.linalg.factorizations import triangular_factor
 from ttalg.linalg.kronecker import row_kron
+from ttalg.linalg.scratch import scratch
 from ttalg.regression.design import Design, product_width
 
 
@@ -29,11 +30,17 @@ def packed_gram(design: Design) -> Array:
     if pairs is None:
         matrices = (piece.matrix() for piece in design.pieces(math.prod(design.shape), least=512))
         return np.asarray(sum(np.dot(matrix.T, matrix) for matrix in matrices))
-    return reduce(np.add, map(_sum_pair_products, design.pieces(product_width(pairs))))
+    return reduce(np.add, map(_sum_pair_products, design.pieces(product_width(pairs), least=1000)))
 
 
 def _sum_pair_products(design: Design) -> Array:
-    products = [np.vstack([factor[i] * factor[i:] for i in range(len(factor))]) for factor in design.factors]
+    products = []
+    for axis, factor in enumerate(design.factors):
+        size, start = len(factor), 0
+        products.append(scratch(f"pairs {axis}", size * (size + 1) // 2, len(design.y)))
+        for index in range(size):
+            np.multiply(factor[index], factor[index:], out=products[-1][start : start + size - index])
+            start += size - index
     return Design(products, design.y).tdot(np.ones_like(design.y))
 
 

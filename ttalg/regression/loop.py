@@ -67,9 +67,6 @@ def fit(
 
     check_integer("max_sweeps", max_sweeps)
     check_non_negative("tol", tol)
-    # Freeing one large, untouched array teaches glibc to keep the memory of smaller ones. Else it returns
-    # each block's temporaries to the system, and page faults take a third of a small fit.
-    np.empty(3 * 2**20)
     generator = np.random.default_rng(rng)
     history: list[Sweep] = []
     began = time.perf_counter()

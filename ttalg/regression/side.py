@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ttalg._types import Array
-from ttalg.linalg.kronecker import row_kron
+from ttalg.linalg.scratch import scratch, scratch_kron
 from ttalg.linalg.thin import transform
 
 _NO_CORE: Array = np.ones((1, 1, 1))
@@ -90,9 +90,10 @@ def sides(cores: Sequence[Array], start: int, stop: int, orthonormal: bool = Fal
 def advance(interface: Array, features: Array, core: Array) -> Array:
     """Carry each row's interface over a core: shapes (R, M), (S, M) and (R, S, R') give (R', M)."""
     rank, size, new_rank = core.shape
+    rows = features.shape[1]
     if size > max(rank, new_rank):
-        matrices = transform(core.transpose(0, 2, 1).reshape(-1, size), features).reshape(
-            rank, new_rank, features.shape[1]
-        )
-        return np.asarray(np.einsum("am,abm->bm", interface, matrices))
-    return transform(core.reshape(-1, new_rank).T, row_kron([interface, features]))
+        matrices = scratch("half", rank * new_rank, rows)
+        transform(core.transpose(0, 2, 1).reshape(-1, size), features, matrices)
+        return np.asarray(np.einsum("am,abm->bm", interface, matrices.reshape(rank, new_rank, rows)))
+    wide = scratch_kron("wide", [interface, features])
+    return transform(core.reshape(-1, new_rank).T, wide, np.empty((new_rank, rows)))
