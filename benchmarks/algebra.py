@@ -114,6 +114,11 @@ def graded_terms(count, rank, decay):
     return [TensorTrain.random(SHAPE, rank, rng=k).normalize() * decay**k for k in range(count)]
 
 
+def quimb_svd(state):
+    state.compress(max_bond=20, cutoff=0.0)
+    return state
+
+
 def quimb_compress(state, method):
     return qtn.tensor_network_1d_compress(state, max_bond=20, cutoff=0.0, method=method)
 
@@ -137,9 +142,10 @@ def rounding():
         "ttalg, randomized": lambda: train.round(max_rank=20, method="randomized", rng=0),
         "torchTT": lambda: as_torchtt.round(1e-14, 20),
         "teneva": lambda: teneva.truncate(as_teneva, 1e-14, 20),
+        "quimb": lambda: quimb_svd(as_quimb.copy()),
         **{
             f"quimb, {method}": partial(quimb_compress, as_quimb, method)
-            for method in ("direct", "dm", "src", "src-first")
+            for method in ("srcmps", "srcmps-oversample")
         },
     }
 
@@ -160,6 +166,7 @@ def sums():
         "ttalg": lambda: ttalg.round_sum(terms, max_rank=20, rng=0),
         "torchTT": lambda: whole_torchtt.round(1e-14, 20),
         "teneva": lambda: teneva.truncate(whole_teneva, 1e-14, 20),
+        "quimb, fit": partial(quimb_compress, [to_quimb(term) for term in terms], "fit"),
         "torchTT, term by term": lambda: running_sum(as_torchtt, lambda a, b: (a + b).round(1e-14, 20)),
         "teneva, term by term": lambda: running_sum(
             as_teneva, lambda a, b: teneva.truncate(teneva.add(a, b), 1e-14, 20)
@@ -202,10 +209,10 @@ CASES = {case.__name__: case for case in (smooth, noisy, rounding, sums, entries
 
 
 def measure(work):
-    """The best time within about two seconds of repeats, after the last library's threads have gone idle."""
+    """The best time within about three seconds of repeats, after the last library's threads have gone idle."""
     time.sleep(0.3)
     first, result = best_time(work, 1)
-    repeats = min(int(2 / first), 2000)
+    repeats = min(int(3 / first), 2000)
     return (min(first, best_time(work, repeats)[0]) if repeats else first), result
 
 
