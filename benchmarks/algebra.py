@@ -209,7 +209,7 @@ CASES = {case.__name__: case for case in (smooth, noisy, rounding, sums, entries
 
 
 def measure(work):
-    """The best time within about three seconds of repeats, after the last library's threads have gone idle."""
+    """The best time in about three seconds of repeats, once the last library's threads have gone idle."""
     time.sleep(0.3)
     first, result = best_time(work, 1)
     repeats = min(int(3 / first), 2000)

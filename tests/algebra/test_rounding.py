@@ -63,6 +63,16 @@ def test_redundant_ranks_go(train, method, rtol):
         assert redundant.round(rtol, method=method, rng=0).ranks == train.ranks
 
 
+@pytest.mark.parametrize("overlap", [1, 1e-3, 1e-7, 0])
+def test_large_cores_round_accurately_however_dependent_their_columns(overlap):
+    a, b = (TensorTrain.random((60, 30, 14), 14, rng=seed, dtype=complex) for seed in (0, 1))
+    near = TensorTrain(x + overlap * y for x, y in zip(a.cores, b.cores))
+    train = a + 1e-11 * b + 1e-9 * near
+    for max_rank in (14, 20):
+        result, error = train.round(1e-13, max_rank, return_error=True)
+        assert_well_truncated(result, error, dense(train), 1e-13, max_rank, 1e-14 * train.norm())
+
+
 def test_one_cap_for_each_bond():
     train = TensorTrain.random((4, 4, 4, 4), 9, rng=0)
     for result in (

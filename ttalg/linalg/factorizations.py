@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,19 +29,40 @@ def _threads_for(matrix: Array) -> AbstractContextManager[object]:
     return serial_blas() if matrix.size > 2**11 and min(matrix.shape) < 2**9 else nullcontext()
 
 
+@lru_cache(maxsize=32)
+def _upper(rows: int, columns: int) -> Array:
+    return ~np.tri(rows, columns, -1, dtype=bool)
+
+
 def _reflect(matrix: Array) -> tuple[Array, Array, Array]:
     """Householder vectors, their block factors and R. On tall matrices geqrt is far faster than geqrf."""
     size = min(matrix.shape)
     panel = min(size, 8 if size < 48 else 32)
     packed, blocks, _ = _routine("geqrt", matrix.dtype)(panel, matrix)
-    rows, columns = np.arange(size), np.arange(matrix.shape[1])
-    return packed[:, :size], blocks, np.multiply(packed[:size], rows[:, None] <= columns, order="C")
+    return packed[:, :size], blocks, np.multiply(packed[:size], _upper(size, matrix.shape[1]), order="C")
 
 
 def triangular_factor(matrix: Array) -> Array:
     """The R of a thin QR of an (m, n) matrix, with shape (min(m, n), n). Q is never formed."""
     with _threads_for(matrix):
         return _reflect(matrix)[2]
+
+
+def cholesky_factor(matrix: Array) -> Array | None:
+    """The R of a tall matrix A from its Gram matrix, or None if its columns are too nearly dependent.
+
+    It is several times as fast as `triangular_factor`. For every x, the norm of R x matches that of A x to
+    half the digits, however small both are: enough to choose singular vectors, though not to take a norm.
+    """
+    gram = matrix.conj().T @ matrix
+    with _threads_for(matrix):
+        triangle, failed = _routine("potrf", matrix.dtype)(gram)
+        if failed:
+            return None
+        inverse, _ = _routine("trtri", matrix.dtype)(triangle / np.sqrt(gram.diagonal().real))
+    with np.errstate(over="ignore"):  # Rounding in the Gram matrix grows by the square of this inverse.
+        safe = np.sum(abs(inverse) ** 2) < np.finfo(matrix.dtype).eps ** -0.5
+    return np.ascontiguousarray(triangle) if safe else None
 
 
 def qr(matrix: Array) -> tuple[Array, Array]:
@@ -82,7 +103,7 @@ def tail_errors(values: Array) -> Array:
     tails = np.zeros(len(values) + 1)
     if values[0] > 0:
         # hypot adds squares without forming them.
-        tails[:-1] = np.hypot.accumulate(values[::-1] / values[0], dtype=float)[::-1]
+        np.hypot.accumulate(values[::-1] / values[0], out=tails[-2::-1])
         tails /= tails[0]
     return tails
 

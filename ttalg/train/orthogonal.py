@@ -60,7 +60,7 @@ def orthogonalize(cores: Sequence[Array], center: int) -> tuple[list[Array], int
 
 def truncate(cores: Sequence[Array], budget: Budget) -> tuple[list[Array], int]:
     """Round to the ranks that `budget` allows. All cores of the result but the first are right-orthogonal."""
-    scaled, factors, exponent = left_factors(cores)
+    scaled, factors, exponent = left_factors(cores, quick=True)
 
     def widen(k: int, carry: Array) -> Array:
         product: Array = scaled[k].reshape(-1, len(carry)).dot(carry)
@@ -99,7 +99,7 @@ def cut_bonds(
     # What is left of a - a is rounding error, of full rank. It is known by two marks: it is as small as the
     # rounding error of its parts, and the two sweeps disagree on its norm.
     norm = abs(factors[-1].item())
-    parts = np.linalg.norm(factors[-2], axis=0).dot(np.linalg.norm(last, axis=1))
+    parts = np.hypot.reduce(abs(factors[-2])).dot(np.hypot.reduce(abs(last), axis=1))
     if norm <= 2 * math.sqrt(count) * np.finfo(dtype).eps * parts:
         again = float(to_scalar(np.array(np.linalg.norm(wide), float), exponent))
         if not norm or not math.isclose(again, norm * math.sqrt(1 - budget.error**2), rel_tol=1e-3):

@@ -35,11 +35,12 @@ def feasible_ranks(shape: Iterable[int], max_rank: Ranks | None = None) -> tuple
     sizes = as_shape(shape)
     bonds = len(sizes) - 1
     given: Any = math.prod(sizes) if max_rank is None else max_rank
+    many = not isinstance(given, int) and np.iterable(given)
     try:
-        caps = [operator.index(cap) for cap in (given if np.iterable(given) else [given] * max(bonds, 1))]
+        caps = [operator.index(cap) for cap in (given if many else [given] * max(bonds, 1))]
     except TypeError:
         raise TypeError(f"A rank must be an integer, or one integer for each bond, got {given!r}.") from None
-    if np.iterable(given) and len(caps) != bonds:
+    if many and len(caps) != bonds:
         raise ValueError(f"Shape {sizes} has {bonds} bonds, got {len(caps)} ranks: {tuple(caps)}.")
     if min(caps, default=1) < 1:
         raise ValueError(f"A rank must be at least 1, got {given!r}.")

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ttalg._types import Array
-from ttalg.linalg import triangular_factor
 from ttalg.linalg.exponents import magnitudes, shift, tame_limit
+from ttalg.linalg.factorizations import cholesky_factor, triangular_factor
 from ttalg.train.cores import has_zero_core
 
 _ZERO = np.int64(-(2**40))
@@ -67,8 +67,10 @@ def last_exponent(exponents: Array | None) -> int:
     return 0 if exponents is None else int(exponents[0])
 
 
-def left_factors(cores: Sequence[Array]) -> tuple[list[Array], list[Array], int]:
+def left_factors(cores: Sequence[Array], *, quick: bool = False) -> tuple[list[Array], list[Array], int]:
     """Sweep to the right with QR, and keep only the triangles.
+
+    With `quick`, large cores go by `cholesky_factor` until one of them is unfit for it.
 
     Returns
     -------
@@ -83,7 +85,11 @@ def left_factors(cores: Sequence[Array]) -> tuple[list[Array], list[Array], int]
     for core in cores:
         product, core, exponents = advance(factors[-1], exponents, core)
         scaled.append(core)
-        factors.append(triangular_factor(product))
+        factor = None
+        if quick and product.size > 2**14 and len(product) > 2 * product.shape[1]:
+            factor = cholesky_factor(product)
+            quick = factor is not None
+        factors.append(triangular_factor(product) if factor is None else factor)
     return scaled, factors, last_exponent(exponents)
 
 
