@@ -9,7 +9,7 @@ import math
 import numpy as np
 import scipy.linalg
 
-from ttalg import Design, Site
+from ttalg import Design, Problem, Site
 from ttalg_solvers.spectrum import Array, Spectrum
 
 METHODS = ("auto", "cg", "gram", "qr")
@@ -17,7 +17,6 @@ METHODS = ("auto", "cg", "gram", "qr")
 _ILL_CONDITIONED = 1e12  # Of P'P. Beyond it, methods that square P keep fewer than four digits.
 _MAX_DIRECT = 2500  # Unknowns. Beyond it, a factorization takes seconds for each core.
 _MAX_ITERATIONS = 100
-_USUAL_ITERATIONS = 4  # With the set-up, counted as iterations.
 
 
 def check_method(method: str) -> None:
@@ -35,9 +34,18 @@ def minimize(site: Site, method: str = "auto") -> Array:
     if method == "cg" or site.core.size > _MAX_DIRECT:
         return by_cg(site)
     budget = _gram_cost(site)
-    if budget < _USUAL_ITERATIONS or not site.problem.passes_are_cheap:
+    if budget < _expected_iterations(site.problem):
         return by_gram(site)
     return by_cg(site, 2 * budget)
+
+
+def _expected_iterations(problem: Problem) -> float:
+    """What `by_cg` is likely to cost, counted in iterations on cached rows.
+
+    Its preconditioner treats the columns as independent. It takes about 3 iterations if they are, and up to
+    25 if not. Each costs several times as much where it is a round trip, or recomputes the interfaces.
+    """
+    return 3 / max(problem.independence, 3 / 25) if problem.passes_are_cheap else 100
 
 
 def _gram_cost(site: Site) -> int:

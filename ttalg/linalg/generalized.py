@@ -58,10 +58,12 @@ def gsvd(a: ArrayLike, b: ArrayLike) -> GeneralizedSVD:
     (a, a_exponent), (b, b_exponent) = (rescale(matrix) if matrix.size else (matrix, 0) for matrix in (a, b))
     basis, values, rows = _row_space(np.vstack([a, b]))
     u, v, c, s, w = _cosine_sine(basis[: len(a)], basis[len(a) :])
+    x = (w.T * values) @ rows
+    visible = _noise(basis) * values.max(initial=0) / 2 / np.linalg.norm(x, axis=1)
+    c, s = c * (c > visible) * a.any(), s * (s > visible) * b.any()
     c, s = shift(c, a_exponent), shift(s, b_exponent)
     length = np.hypot(c, s)
-    x = length[:, None] * ((w.T * values) @ rows)
-    return GeneralizedSVD(u, v, c / length, s / length, x, (rows.T / values) @ w / length)
+    return GeneralizedSVD(u, v, c / length, s / length, length[:, None] * x, (rows.T / values) @ w / length)
 
 
 def _row_space(matrix: Array) -> tuple[Array, Array, Array]:
@@ -108,5 +110,4 @@ def _cosine_sine(top: Array, bottom: Array) -> tuple[Array, Array, Array, Array,
     c[:split] = np.linalg.norm(turned, axis=0)
     u[:, :split] = turned / c[:split]
     v, s = basis @ np.hstack([rest @ v_small, v_large]), np.concatenate([s_small, s_large])
-    c[c < _noise(top)], s[s < _noise(bottom)] = 0, 0
     return u, v, c, s, w

@@ -40,7 +40,7 @@ class Caching:
         if sum(ranks) + min(sum(sizes), 2 * max(sizes)) <= floats:
             return cls(1, sum(sizes) <= min(floats / 4, floats - sum(ranks)))
         stride = math.isqrt(len(sizes))
-        kept = (stride + len(sizes) // stride) * max(ranks, default=1) + 2 * max(sizes)
+        kept = (2 * stride + len(sizes) // stride) * max(ranks, default=1) + 2 * max(sizes)
         return cls(stride if kept <= floats else None, False)
 
 
@@ -62,7 +62,7 @@ class Block:
         self._chunk, self._features, self._means, self._caching = chunk, features, means, caching
         self.y = chunk.y if chunk.weights is None else chunk.y * chunk.root_weights()
         self._kept_features: dict[int, tuple[int, Array]] = {}
-        self._kept_interfaces: dict[int, tuple[int, Array]] = {}
+        self._kept_interfaces: dict[tuple[int, int], tuple[int, Array]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Block, (self._chunk, self._features, self._means, self._caching)
@@ -107,6 +107,7 @@ class Block:
         stamp, interface = self._kept_interfaces.get(self._slot(side), (None, None))
         return interface if stamp == side.stamp else None
 
-    def _slot(self, side: Side) -> int:
+    def _slot(self, side: Side) -> tuple[int, int]:
         """Bonds at a multiple of the stride have a slot each. The stretches between them share theirs."""
-        return -(side.bond % (self._caching.stride or 1)) or side.bond
+        offset = side.bond % (self._caching.stride or 1)
+        return (offset, side.step) if offset else (side.bond, 0)

@@ -18,6 +18,7 @@ from ttalg.train.tensor_train import TensorTrain
 
 _FINAL_SWEEPS = 2  # With all rows, after a hold-out.
 _PATIENCE = 3  # Sweeps without a better validation error, while a solver searches for alpha.
+_PROGRESS_DELAY = 2.0  # Seconds.
 _ROUNDING = 1e-29  # A loss below this share of the target's squares is rounding error.
 
 
@@ -88,10 +89,10 @@ def fit(
 
 
 def _progress_settings(verbose: bool | None) -> dict[str, object]:
-    """By default the bar appears after two seconds, and only where a person is watching."""
+    """By default the bar appears after a while, and only where a person is watching."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if verbose is None:
-        return {"disable": not watched, "delay": 2, "leave": False}
+        return {"disable": not watched, "delay": _PROGRESS_DELAY, "leave": False}
     return {"disable": not verbose}
 
 

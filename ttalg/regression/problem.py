@@ -12,7 +12,7 @@ from ttalg._memory import require_memory
 from ttalg._types import Array
 from ttalg.features import FeatureMap
 from ttalg.regression.block import Block, Caching
-from ttalg.regression.chunk import Chunk
+from ttalg.regression.chunk import Chunk, sample
 from ttalg.regression.encoding import Column, fit_features, measure_columns
 from ttalg.regression.model import TTModel
 from ttalg.regression.penalties import LocalPenalty, Penalty, Ridge
@@ -117,6 +117,16 @@ class Problem:
     def passes_are_cheap(self) -> bool:
         """Whether a pass over the rows costs only its arithmetic: no round trip, and nothing recomputed."""
         return not self.data.remote and self.caching.stride is not None
+
+    @cached_property
+    def independence(self) -> float:
+        """1 for uncorrelated columns, down to 0 if some determine another linearly. Judged from a sample."""
+        X = sample(self.data, 2000).X
+        X = X[:, np.fmax.reduce(X) > np.fmin.reduce(X)]
+        X = X / np.fmax.reduce(np.abs(X))
+        X = np.nan_to_num(X - np.nanmean(X, axis=0))
+        X /= np.linalg.norm(X, axis=0)
+        return float(np.linalg.eigvalsh(X.T @ X).min(initial=1.0))
 
     @cached_property
     def operator(self) -> list[Array]:
