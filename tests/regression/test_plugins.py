@@ -1,0 +1,104 @@
+import pickle
+import sys
+
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+
+import ttalg
+from regression_cases import regressor, smooth_table
+from ttalg.__main__ import main
+from ttalg.regression import registry
+from ttalg_solvers import ALS, GSVD
+
+GOOD = "from ttalg_solvers import ALS\nclass Mine(ALS): pass\n"
+
+
+@pytest.fixture(autouse=True)
+def install(tmp_path, monkeypatch):
+    """Lay a distribution with one solver on the path, and forget it afterwards."""
+    monkeypatch.setattr(registry, "_registered", {})
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def install(distribution, name, source):
+        (tmp_path / f"{distribution}.py").write_text(source)
+        info = tmp_path / f"{distribution}-1.0.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {distribution}\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(f"[ttalg.solvers]\n{name} = {distribution}:Mine\n")
+
+    yield install
+    registry._load.cache_clear()
+    for module in tmp_path.glob("*.py"):
+        sys.modules.pop(module.stem, None)
+
+
+def test_a_plugin_is_listed_before_it_is_imported(install):
+    install("acme", "mine", GOOD)
+    assert "mine" in ttalg.available_solvers()
+    assert "acme" not in sys.modules
+    assert ttalg.get_solver("mine", method="qr").method == "qr"
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [("import absent_library", "No module named 'absent_library'"), ("Mine = 3", "not a subclass")],
+)
+def test_a_broken_plugin_names_its_distribution_and_spares_the_others(install, source, cause):
+    install("acme", "mine", source)
+    with pytest.raises(ImportError, match=f"'mine' of acme .*{cause}"):
+        ttalg.get_solver("mine")
+    assert ttalg.get_solver("als") == ALS()
+
+
+def test_a_name_claimed_twice_names_both_owners(install):
+    install("acme", "mine", GOOD)
+    install("zenith", "mine", GOOD)
+    with pytest.raises(ValueError, match=r"acme .* and zenith"):
+        ttalg.get_solver("mine")
+
+
+def test_registering():
+    ttalg.register_solver("mine", ALS)
+    ttalg.register_solver("mine", GSVD)
+    assert "mine" in ttalg.available_solvers()
+    assert ttalg.get_solver("mine") == GSVD()
+    with pytest.raises(ValueError, match="belongs to ttalg"):
+        ttalg.register_solver("als", GSVD)
+    with pytest.raises(TypeError, match="subclass"):
+        ttalg.register_solver("other", ALS())
+
+
+def test_the_demo_shows_every_solver_even_a_broken_one(install, capsys):
+    install("acme", "mine", GOOD)
+    install("zenith", "broken", "raise RuntimeError('no licence')")
+    main()
+    lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
+    assert all(float(lines[name].split()[1]) < 0.05 for name in ("als", "dmrg2", "gsvd", "mine"))
+    assert "no licence" in lines["broken"]
+
+
+class Tuned(ALS):
+    damping: float = 0.1
+
+
+def test_settings_survive_clone_and_pickle():
+    reg = regressor(solver=Tuned("qr", 0.5)).fit(*smooth_table())
+    assert reg.get_params()["solver__damping"] == 0.5
+    assert clone(reg).solver == pickle.loads(pickle.dumps(reg)).solver == Tuned("qr", 0.5)
+
+
+@pytest.mark.parametrize("solver", ["als", ALS()])
+def test_grid_search_reaches_into_solvers_and_features(solver):
+    grid = {"solver__method": ["qr"], "features__size": [1, 4]}
+    best = (
+        GridSearchCV(regressor(solver=solver, max_sweeps=3), grid, cv=2).fit(*smooth_table()).best_estimator_
+    )
+    assert (best.solver, best.features.size) == (ALS("qr"), 4)
+
+
+def test_bad_settings_are_named():
+    with pytest.raises(ValueError, match=r"no setting 'speed'.*method"):
+        regressor().set_params(solver__speed=1)
+    with pytest.raises(ValueError, match="method must be one of"):
+        regressor().set_params(solver__method="fast")

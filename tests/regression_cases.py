@@ -1,0 +1,56 @@
+"""Problems and dense references that the regression tests share."""
+
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+
+import ttalg
+from ttalg.features import Legendre
+from ttalg.regression.chunk import local_rows
+
+
+def dense_design(features):
+    """The whole design matrix from each column's (M, S) features."""
+    return reduce(lambda a, b: np.einsum("ma,mb->mab", a, b).reshape(len(a), -1), features)
+
+
+def low_rank_target(ranks, seed, size=3):
+    """A function of unit variance whose Legendre coefficients have these ranks."""
+    rng = np.random.default_rng(seed)
+    cores = [rng.standard_normal((left, size, right)) for left, right in pairwise([1, *ranks, 1])]
+
+    def raw(X):
+        values = np.ones((len(X), 1))
+        for column, core in zip(X.T, cores):
+            values = np.einsum("ma,ms,asb->mb", values, legvander(column, size - 1), core)
+        return values[:, 0]
+
+    scale = raw(rng.uniform(-1, 1, (2000, len(cores)))).std()
+    return lambda X: raw(X) / scale
+
+
+def uniform(rows, columns, seed=0):
+    """Rows in [-1, 1], two of which are its corners."""
+    X = np.random.default_rng(seed).uniform(-1, 1, (rows, columns))
+    X[0], X[1] = -1, 1
+    return X
+
+
+def smooth_table(rows=200, columns=3, noise=0.1, seed=0):
+    X = uniform(rows, columns, seed)
+    return X, np.sin(X.sum(axis=1)) + noise * np.random.default_rng(seed + 1).standard_normal(rows)
+
+
+def make_problem(X, y, weights=None, features=None, rank=3, alpha=0.1, **settings):
+    features = features or [Legendre(3)] * X.shape[1]
+    return ttalg.Problem.build(local_rows(X, y, weights), features, rank, alpha, **settings)
+
+
+def regressor(features=None, rank=3, alpha=0.01, **settings):
+    return ttalg.TTRegressor(features or Legendre(4), rank, alpha, **{"random_state": 0, **settings})
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean((a - b) ** 2))
