@@ -1,0 +1,100 @@
+"""The marginal likelihood of a Gaussian process whose kernel is a product of column tables."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ttalg._threads import map_shares
+from ttalg._types import Array
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_TILE = 96  # Rows of the kernel matrix at a time, which then stay in cache through all columns.
+_ALONE = 2**19  # Entries of column kernels below which threads cost more than they save.
+
+
+def map_each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """``function`` of each item, in order, on the package's threads."""
+    return [result for share in map_shares(lambda share: [*map(function, share)], items) for result in share]
+
+
+class Batch(NamedTuple):
+    """Rows that are modelled jointly, and as independent of any other batch.
+
+    Attributes
+    ----------
+    bases : list of (M, Q) arrays
+        One for each column.
+    y : (M,) array
+    root : (M,) array
+        The square roots of the sample weights.
+    """
+
+    bases: list[Array]
+    y: Array
+    root: Array
+
+    def evidence(self, tables: Sequence[Array], alpha: float) -> tuple[float, list[Array], float]:
+        """The negative log likelihood, and its gradients with respect to each table and to alpha.
+
+        The covariance is ``signal * (K + alpha I)``, at the signal variance that is most likely.
+        """
+        halves = [basis @ table for basis, table in zip(self.bases, tables)]
+        kernel, y = self._lower_kernel(halves), self.y * self.root
+        factor, failed = lapack.dpotrf((kernel + alpha * np.eye(len(y))).T, overwrite_a=True)
+        if failed:
+            raise FloatingPointError("The kernel matrix of the learned features is not positive definite.")
+        dual = lapack.dpotrs(factor, y)[0]
+        signal = y @ dual / len(y) + 1e-300
+        value = len(y) / 2 * np.log(signal) + np.log(factor.diagonal()).sum()
+        dual /= np.sqrt(signal)
+        inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
+
+        def gradients(rows: slice) -> list[Array]:
+            # d(value) = <inverse - dual dual', dK> / 2, and K over one column's kernel is the rest of them.
+            upto = slice(rows.stop)
+            weighted = (inverse[rows, upto] - np.outer(dual[rows], dual[upto])) * kernel[rows, upto]
+            height = len(weighted)
+            weighted[:, rows] *= np.tri(height) - np.eye(height) / 2
+            shares = []
+            for half, basis in zip(halves, self.bases):
+                own = np.dot(half[rows], basis[upto].T)
+                shares.append(np.dot(basis[rows].T, np.dot(np.divide(weighted, own, out=own), basis[upto])))
+            return shares
+
+        by_table = [sum(shares[1:], shares[0]) for shares in zip(*self._map_tiles(gradients))]
+        return float(value), by_table, float(np.trace(inverse) - dual @ dual) / 2
+
+    def leave_one_out(self, tables: Sequence[Array], alphas: Array) -> tuple[float, Array, Array]:
+        """The best of `alphas`, each row's weighted error when it is left out, and those errors studentised."""
+        kernel = self._lower_kernel([basis @ table for basis, table in zip(self.bases, tables)])
+        values, vectors = np.linalg.eigh(kernel, UPLO="L")
+        filters = 1 / (values.clip(0)[:, None] + alphas)
+        duals, precisions = vectors @ (filters * (self.y * self.root @ vectors)[:, None]), vectors**2 @ filters
+        best = np.argmin(np.sum((duals / precisions) ** 2, axis=0))
+        dual, precision = duals[:, best], precisions[:, best]
+        return float(alphas[best]), dual / precision, dual / np.sqrt(precision)
+
+    def _lower_kernel(self, halves: Sequence[Array]) -> Array:
+        """The weighted kernel matrix, of which only the lower triangle is complete."""
+        kernel = np.zeros((len(self.y), len(self.y)))
+
+        def fill(rows: slice) -> None:
+            tile = np.outer(self.root[rows], self.root[: rows.stop])
+            for half, basis in zip(halves, self.bases):
+                tile *= np.dot(half[rows], basis[: rows.stop].T)
+            kernel[rows, : rows.stop] = tile
+
+        self._map_tiles(fill)
+        return kernel
+
+    def _map_tiles(self, function: Callable[[slice], Result]) -> list[Result]:
+        size = len(self.y)
+        edges = np.linspace(0, size, -(-size // _TILE) + 1).astype(int)
+        tiles = [slice(*pair) for pair in pairwise(edges)]
+        tiles = tiles[::2] + tiles[1::2]  # They grow in width, so threads take them in turns.
+        return [*map(function, tiles)] if size**2 * len(self.bases) < _ALONE else map_each(function, tiles)
