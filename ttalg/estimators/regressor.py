@@ -1,47 +1,55 @@
 """`TTRegressor`: tensor-train regression as a scikit-learn estimator."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
+from ttalg._checks import check_integer, check_non_negative
 from ttalg._types import Array, Seed
-from ttalg.features import Chebyshev, FeatureMap
+from ttalg.estimators.defaults import is_auto, make_plan
+from ttalg.features import FeatureMap, OneHot, Schema
+from ttalg.features.schema import as_table
 from ttalg.regression.chunk import Chunk, local_rows
 from ttalg.regression.loop import Sweep, fit
-from ttalg.regression.model import TTModel
+from ttalg.regression.model import MultiTargetModel, TTModel
 from ttalg.regression.penalties import Penalty
-from ttalg.regression.problem import Problem
 from ttalg.regression.registry import get_solver
 from ttalg.regression.rows import Rows
 from ttalg.regression.solver import Solver
 from ttalg.train.tensor_train import TensorTrain
 
-_TABLE = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
-
 
 class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Regression whose weight tensor is a tensor train, with one feature map for each column.
 
-    It minimises ``sum(sample_weight * (y - prediction)**2) + alpha * penalty(W)``.
+    It minimises ``sum(sample_weight * (y - prediction)**2) + alpha * penalty(W)``. The defaults need no
+    tuning and no preparation of the table: it may hold numbers, categories, text, dates and missing values.
 
     Parameters
     ----------
-    features : FeatureMap, or one for each column
-    rank : int
-        The rank of every bond, as far as the shape allows. For a solver that adapts ranks, their cap.
-    alpha : float or "auto"
-        The weight of the penalty.
+    features : "auto", FeatureMap, or one FeatureMap for each column
+        "auto" learns each column's map from the data. One map for all leaves categories to `OneHot`.
+    rank : "auto" or int
+        The rank of every bond, as far as the shape allows. For a solver that adapts ranks, their cap. "auto"
+        doubles it for as long as that pays.
+    alpha : "auto" or float
+        The weight of the penalty. "auto" is the estimated ratio of noise to signal for learned features, and
+        otherwise the best on held-out rows. A solver that chooses alpha itself only starts from it.
     penalty : Penalty, optional
         By default the ridge penalty, the squared norm of W.
     solver : str or Solver
         A name from `available_solvers`, or an instance. Its settings are the parameters ``solver__...``.
     fit_intercept : bool
         Whether the mean of y is taken out first, with no penalty.
-    max_sweeps : int
+    max_sweeps : "auto" or int
+        "auto" is 50, or fewer for learned features, whose fit starts close to its end.
     tol : float
         The fit stops when a sweep changes the objective by less than this share of it. 0 runs every sweep.
     init : TensorTrain, optional
@@ -51,20 +59,23 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     callback : callable, optional
         Called as ``callback(model, record)`` after each sweep. A true result ends the fit.
     random_state : int, Generator or None
+        With None, automatic choices use a fixed seed, so the default fit is repeatable.
     verbose : bool or None
         Whether to show a progress bar. With None, a fit that lasts shows one on a terminal or in a notebook.
 
     Attributes
     ----------
-    model_ : TTModel
+    model_ : TTModel, or MultiTargetModel for a 2-D y
         Set after each sweep, so it is usable after Ctrl-C.
-    history_ : list of Sweep
-        One record for each sweep.
+    history_ : list of Sweep, or one such list for each target
+        One record for each sweep of the final fit, with the ranks and the alpha that were chosen.
 
     Examples
     --------
     >>> X = np.random.default_rng(0).uniform(-1, 1, (500, 3))
     >>> y = X[:, 0] + X[:, 1] * X[:, 2]
+    >>> ttalg.TTRegressor().fit(X, y).predict([[0.5, 0.5, 0.5]]).round(2)
+    array([0.75])
     >>> reg = ttalg.TTRegressor(ttalg.features.Chebyshev(3), rank=3, alpha=1e-9).fit(X, y)
     >>> reg.predict([[0.5, 0.5, 0.5]]).round(6)
     array([0.75])
@@ -72,14 +83,14 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        features: FeatureMap | Sequence[FeatureMap] | None = None,
-        rank: int = 8,
-        alpha: float | str = 1.0,
+        features: FeatureMap | Sequence[FeatureMap] | Literal["auto"] = "auto",
+        rank: int | Literal["auto"] = "auto",
+        alpha: float | Literal["auto"] = "auto",
         penalty: Penalty | None = None,
         solver: str | Solver = "als",
         *,
         fit_intercept: bool = True,
-        max_sweeps: int = 50,
+        max_sweeps: int | Literal["auto"] = "auto",
         tol: float = 1e-3,
         init: TensorTrain | None = None,
         shuffle: bool = True,
@@ -100,6 +111,11 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.callback = callback
         self.random_state = random_state
         self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.multi_output = True
+        return tags
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A solver given by name becomes an instance when one of its settings is set."""
@@ -124,73 +140,140 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X : (M, N) table
-        y : (M,) array
+        y : (M,) or (M, T) array
+            Each of several targets gets a model of its own.
         sample_weight : (M,) array, optional
         X_val, y_val, sample_weight_val : optional
             Validation rows. They are scored after each sweep, guide the search for alpha, and are not fitted.
         """
-        solver = get_solver(self.solver) if isinstance(self.solver, str) else self.solver
-        if not isinstance(solver, Solver):
-            raise TypeError(f"solver must be a name or an instance of a Solver, not {solver!r}.")
         if (X_val is None) != (y_val is None):
             raise ValueError("Validation rows need both X_val and y_val.")
-        data = self._rows(X, y, sample_weight, reset=True)
-        validation = None if X_val is None else self._rows(X_val, y_val, sample_weight_val, reset=False)
-        problem = Problem.build(
-            data,
-            self._feature_maps(),
-            self.rank,
-            1.0 if self.alpha == "auto" else self.alpha,  # type: ignore[arg-type]
-            penalty=self.penalty,
-            fit_intercept=self.fit_intercept,
-            validation=validation,
-        )
-        problem.alpha_is_free = self.alpha == "auto"
-        history: list[Sweep] = []
+        schema = Schema.of(_dense_table(X))
+        data = self._rows(schema, X, y, sample_weight)
+        validation: Sequence[Rows[Chunk] | None] = [None] * len(data)
+        if X_val is not None:
+            validation = self._rows(schema, X_val, y_val, sample_weight_val)
+            if len(validation) != len(data):
+                raise ValueError(f"y has {len(data)} targets, and y_val has {len(validation)}.")
+        models: dict[int, TTModel] = {}
+        histories: list[list[Sweep]] = [[] for _ in data]
+        is_flat = np.asarray(y).ndim == 1
 
-        def publish(train: TensorTrain, record: Sweep) -> object:
-            history.append(record)
-            self.model_, self.history_ = problem.model(train), history
-            return self.callback is not None and self.callback(self.model_, record)
+        def publish(target: int, model: TTModel, record: Sweep) -> None:
+            # A fit that fails before this point leaves the last one's attributes as they were.
+            if not models:
+                validate_data(self, X, skip_check_array=True)
+            models[target] = model
+            histories[target].append(record)
+            self.model_ = model if is_flat else MultiTargetModel(tuple(models.values()))
+            self.history_ = histories[0] if is_flat else histories
 
-        fit(
-            problem,
-            solver,
-            init=self.init,
-            max_sweeps=self.max_sweeps,
-            tol=self.tol,
-            shuffle=self.shuffle,
-            rng=self.random_state,
-            callback=publish,
-            verbose=self.verbose,
-        )
+        for target, rows in enumerate(zip(data, validation)):
+            self._fit_target(schema, *rows, partial(publish, target))
         return self
 
     def predict(self, X: ArrayLike) -> Array:
-        """The predictions for an (M, N) table, of shape (M,)."""
+        """The predictions for an (M, N) table, of shape (M,), or (M, T) for several targets."""
         check_is_fitted(self, "model_")
-        return self.model_(validate_data(self, X, reset=False, **_TABLE))
+        table = _dense_table(X)
+        validate_data(self, X if hasattr(X, "columns") else table, reset=False, skip_check_array=True)
+        return self.model_(table)
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Rows[Chunk]:
-        X, y = validate_data(self, X, y, reset=reset, y_numeric=True, **_TABLE)
+    def _fit_target(
+        self,
+        schema: Schema,
+        data: Rows[Chunk],
+        validation: Rows[Chunk] | None,
+        publish: Callable[[TTModel, Sweep], None],
+    ) -> None:
+        solver = self._checked_solver()
+        plan = make_plan(
+            data,
+            validation,
+            schema,
+            self._feature_maps(schema),
+            self.rank,
+            self.alpha,
+            solver,
+            penalty=self.penalty,
+            fit_intercept=self.fit_intercept,
+            init=self.init,
+            shuffle=self.shuffle,
+            rng=self.random_state,
+        )
+
+        def after_sweep(train: TensorTrain, record: Sweep) -> object:
+            model = replace(plan.problem.model(train), schema=schema)
+            publish(model, record)
+            return self.callback is not None and self.callback(model, record)
+
+        fit(
+            plan.problem,
+            solver,
+            init=plan.init,
+            max_sweeps=plan.sweeps if self.max_sweeps == "auto" else self.max_sweeps,
+            tol=self.tol,
+            shuffle=self.shuffle,
+            rng=self.random_state,
+            callback=after_sweep,
+            verbose=self.verbose,
+        )
+
+    def _checked_solver(self) -> Solver:
+        """The solver, once the settings have passed their checks: none should fail after a long search."""
+        check_non_negative("tol", self.tol)
+        for name, check in (
+            ("rank", check_integer),
+            ("alpha", check_non_negative),
+            ("max_sweeps", check_integer),
+        ):
+            if not is_auto(getattr(self, name)):
+                check(name, getattr(self, name))
+        solver = get_solver(self.solver) if isinstance(self.solver, str) else self.solver
+        if not isinstance(solver, Solver):
+            raise TypeError(f"solver must be a name or an instance of a Solver, not {solver!r}.")
+        return solver
+
+    def _rows(self, schema: Schema, X: Any, y: Any, sample_weight: Any) -> list[Rows[Chunk]]:
+        """The checked rows of each target."""
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X = check_array(schema.encode(_dense_table(X)), ensure_all_finite="allow-nan", input_name="X")
+        y = check_array(y, dtype=float, ensure_2d=False, input_name="y")
+        check_consistent_length(X, y)
         if sample_weight is not None:
             sample_weight = check_array(
                 sample_weight, dtype=float, ensure_2d=False, input_name="sample_weight"
             )
-            if sample_weight.shape != y.shape:
+            if sample_weight.shape != (len(y),):
                 raise ValueError(f"sample_weight has shape {sample_weight.shape}, and y has {y.shape}.")
             if sample_weight.min() < 0 or not sample_weight.any():
                 raise ValueError("sample_weight must have no negative weight, and must not be all zero.")
-        return local_rows(X, np.asarray(y, dtype=float), sample_weight)
+        return [local_rows(X, target, sample_weight) for target in y.reshape(len(y), -1).T]
 
-    def _feature_maps(self) -> list[FeatureMap]:
-        features: Any = Chebyshev(4) if self.features is None else self.features
-        maps = list(features) if isinstance(features, list | tuple) else [features] * self.n_features_in_
-        if len(maps) != self.n_features_in_:
-            raise ValueError(f"There are {len(maps)} feature maps for {self.n_features_in_} columns.")
+    def _feature_maps(self, schema: Schema) -> list[FeatureMap] | None:
+        """One map for each column, or None if they are to be learned."""
+        features: Any = self.features
+        if is_auto(features):
+            return None
+        maps = list(features) if isinstance(features, list | tuple) else [features]
         for feature in maps:
             if not isinstance(feature, FeatureMap):
                 raise TypeError(
-                    f"features must be instances of FeatureMap, like Chebyshev(4), not {feature!r}."
+                    f'features must be "auto" or instances of FeatureMap, like Chebyshev(4), not {feature!r}.'
                 )
+        if isinstance(features, FeatureMap):
+            return [OneHot() if field.kind == "category" else features for field in schema.fields]
+        if len(maps) != len(schema.fields):
+            raise ValueError(f"There are {len(maps)} feature maps for {len(schema.fields)} columns.")
         return maps
+
+
+def _dense_table(X: Any) -> Any:
+    """`X` as a table. What is sparse, complex or empty is refused in scikit-learn's words."""
+    if sparse.issparse(X):
+        check_array(X)
+    table = as_table(X)
+    if 0 in table.shape or getattr(table, "dtype", np.dtype(float)).kind == "c":
+        check_array(table)
+    return table

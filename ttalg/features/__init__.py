@@ -2,6 +2,21 @@
 
 from ttalg.features.base import Basis, FeatureMap
 from ttalg.features.bases import BSpline, Chebyshev, Fourier, Legendre, Polynomial
+from ttalg.features.learned import LearnedCurve, LearnedLevels
 from ttalg.features.onehot import OneHot
+from ttalg.features.schema import Field, Schema
 
-__all__ = ["BSpline", "Basis", "Chebyshev", "FeatureMap", "Fourier", "Legendre", "OneHot", "Polynomial"]
+__all__ = [
+    "BSpline",
+    "Basis",
+    "Chebyshev",
+    "FeatureMap",
+    "Field",
+    "Fourier",
+    "LearnedCurve",
+    "LearnedLevels",
+    "Legendre",
+    "OneHot",
+    "Polynomial",
+    "Schema",
+]

@@ -74,7 +74,10 @@ class Batch(NamedTuple):
         kernel = self._lower_kernel([basis @ table for basis, table in zip(self.bases, tables)])
         values, vectors = np.linalg.eigh(kernel, UPLO="L")
         filters = 1 / (values.clip(0)[:, None] + alphas)
-        duals, precisions = vectors @ (filters * (self.y * self.root @ vectors)[:, None]), vectors**2 @ filters
+        duals, precisions = (
+            vectors @ (filters * (self.y * self.root @ vectors)[:, None]),
+            vectors**2 @ filters,
+        )
         best = np.argmin(np.sum((duals / precisions) ** 2, axis=0))
         dual, precision = duals[:, best], precisions[:, best]
         return float(alphas[best]), dual / precision, dual / np.sqrt(precision)

@@ -95,7 +95,7 @@ class CurveKernel(ColumnKernel):
     Parameters
     ----------
     values : (M,) array
-        At least two distinct numbers. If some are missing, "missing" is one more grid point, whose effect
+        Not all the same. If some are missing, "missing" is one more grid point, whose effect
         comes on top of the column's mean.
     size : int
         About how many grid points to use.
@@ -107,6 +107,8 @@ class CurveKernel(ColumnKernel):
         self.values = values
         self._seen = values[~np.isnan(values)]
         self._has_gaps = len(self._seen) < len(values)
+        if self._seen.min() == self._seen.max():  # Only its gaps vary, and a grid needs two ends.
+            self._seen = np.append(self._seen, self._seen[0] + max(abs(self._seen[0]), 1))
         distinct, counts = np.unique(self._seen, return_counts=True)
         self._centre, self._width = distinct[len(distinct) // 2], distinct[-1] - distinct[0]
         scaled = self._scaled(distinct)

@@ -15,14 +15,30 @@ from ttalg.features.bases import Polynomial
 from ttalg.features.evidence import Batch, map_each
 from ttalg.features.kernels import ColumnKernel, CurveKernel, LevelKernel
 
-C = dict(one=1400, glob=1000, nb=12, bs=250, fine=96, it2=15, eps=0.1, per=16, extra=100, local=True, it=25, cap=160)
+C = dict(
+    P=50000,
+    pw=0.25,
+    W=3e8,
+    one=1400,
+    glob=1000,
+    nb=12,
+    bs=250,
+    fine=96,
+    it2=15,
+    eps=0.1,
+    per=16,
+    extra=100,
+    local=True,
+    it=25,
+    cap=160,
+)
 
 # A column's settings: linear, smooth and rough weights, the two length scales, and the warp.
 _CENTRE = np.array([-1.0, 0.0, -2.5, 1.0, -0.5, 1.0])
 _SPREAD = np.array([1.0, 1.0, 1.5, 1.0, 1.0, 1.5])
 _RELEVANCE = np.array([1.0, 1.0, 1.0, 0.0, 0.0, 0.0])
 _SHARED_SPREAD = 2.0
-_LEAST_ALPHA = 1e-11
+_LEAST_ALPHA = 1e-8
 
 # Where to start, as log alpha and shifts of all columns' settings. Clean data has several likely optima.
 _PLAIN = (-3.0, [0, 0, 0, 0, 0, 0])
@@ -53,7 +69,7 @@ def learn_features(
     """Learn one map for each column of an (M, N) float table, in which NaN marks a missing value."""
     features: list[FeatureMap] = [Polynomial(1, domain=(0.0, 1.0))] * X.shape[1]
     weights = np.ones(len(y)) if weights is None else weights
-    varying = [n for n, x in enumerate(X.T) if np.fmin.reduce(x) < np.fmax.reduce(x)]
+    varying = [n for n, x in enumerate(X.T) if len(np.unique(x)) > 1]
     if not varying or y.min() == y.max():
         return Learned(features, 1e-6 * float(weights.mean()), True)
     order = rng.permutation(len(y))
@@ -120,7 +136,9 @@ class _Study:
         n_rows, n_columns = self.X.shape
         narrowness = min(1, math.sqrt(12 / n_columns))
         whole = n_rows <= max(C["one"] * narrowness, 1000 * min(1, math.sqrt(100 / n_columns)))
-        rows = np.arange(n_rows if whole else min(n_rows, max(300, int(C["glob"] * min(1, math.sqrt(100 / n_columns))))))
+        rows = np.arange(
+            n_rows if whole else min(n_rows, max(300, int(C["glob"] * min(1, math.sqrt(100 / n_columns)))))
+        )
         kernels = self._kernels(32 if n_columns < 30 else 16)
         relevance = _screen(self.X, self.y)
 
@@ -133,7 +151,9 @@ class _Study:
         batch = self._batch(kernels, rows, self.target)
         if unexplained < 0.15:
             starts = (self.prior.vector(*start, relevance) for start in (_DETAILED, _NEARLY_LINEAR))
-            vector = min((self._climb(kernels, [batch], start, 8) for start in starts), key=lambda end: end.fun).x
+            vector = min(
+                (self._climb(kernels, [batch], start, 8) for start in starts), key=lambda end: end.fun
+            ).x
         vector = self._climb(kernels, [batch], vector, C["it"]).x
         if whole:
             alphas = self.prior.settings(vector)[0] * np.logspace(0, 2, 9)
@@ -142,7 +162,9 @@ class _Study:
             if C["it2"]:
                 groups = self._neighbourhoods(kernels, vector, C["nb"], C["bs"])
                 kernels = self._kernels(max(16, int(C["fine"] * narrowness**2)))
-                batches = [self._batch(kernels, group, self.target) for group in (rows[: C.get("g2", 600)], *groups)]
+                batches = [
+                    self._batch(kernels, group, self.target) for group in (rows[: C.get("g2", 600)], *groups)
+                ]
                 vector = self._climb(kernels, batches, vector, C["it2"]).x
             alpha = self.prior.settings(vector)[0]
         self.vector = vector
@@ -161,7 +183,9 @@ class _Study:
         kurtosis = np.mean(errors**4) / np.mean(errors**2) ** 2
         self.trust = (2 / max(kurtosis - 1, 2)) ** noisiness * (1 - 0.3 * noisiness)
 
-    def _climb(self, kernels: Sequence[ColumnKernel], batches: Sequence[Batch], start: Array, steps: int) -> Any:
+    def _climb(
+        self, kernels: Sequence[ColumnKernel], batches: Sequence[Batch], start: Array, steps: int
+    ) -> Any:
         """Raise the posterior for about `steps` evaluations, or until it has all but stopped rising."""
 
         def objective(vector: Array) -> tuple[float, Array]:
@@ -181,16 +205,22 @@ class _Study:
                 raise StopIteration
 
         options = {"maxfun": steps, "maxcor": 30}
-        return optimize.minimize(objective, start, jac=True, method="L-BFGS-B", callback=stop_when_flat, options=options)
+        return optimize.minimize(
+            objective, start, jac=True, method="L-BFGS-B", callback=stop_when_flat, options=options
+        )
 
-    def _neighbourhoods(self, kernels: Sequence[ColumnKernel], vector: Array, count: int, size: int) -> list[Array]:
+    def _neighbourhoods(
+        self, kernels: Sequence[ColumnKernel], vector: Array, count: int, size: int
+    ) -> list[Array]:
         """Disjoint groups of rows that the kernel finds alike. They show the detail that a thin sample misses."""
         bases = [kernel.basis(x) for kernel, x in zip(kernels, self.X.T)]
         tables = self._tables(kernels, vector)
         free, groups = np.arange(len(self.y)), []
         while len(groups) < count and len(free) >= size:
             likeness = math.prod(basis @ (basis[free[:1]] @ table)[0] for basis, table in zip(bases, tables))
-            nearest = np.argsort(-likeness[free].round(10), kind="stable")[:size] if C["local"] else np.arange(size)
+            nearest = (
+                np.argsort(-likeness[free].round(10), kind="stable")[:size] if C["local"] else np.arange(size)
+            )
             groups.append(free[nearest])
             free = np.delete(free, nearest)
         return groups
@@ -201,7 +231,10 @@ class _Study:
         kernels = self._kernels(64 if n_rows < 1500 or n_columns > 30 else 256, between=True)
         spectra = [kernel.eigenfunctions(row) for kernel, row in zip(kernels, self.prior.settings(vector)[1])]
         ranked = np.sort(np.concatenate([values[: C["cap"]] for values, _ in spectra]))[::-1]
-        budget = min(C["per"] * min(n_columns, 12) + 2 * n_columns + int(C["extra"] * min(1, n_rows / 5000)), len(ranked) - 1)
+        budget = min(
+            C["per"] * min(n_columns, 12) + 2 * n_columns + int(C["extra"] * min(1, n_rows / 5000)),
+            len(ranked) - 1,
+        )
         least = max(C["eps"] * alpha / n_rows, ranked[budget], 1e-14)
         features = []
         for kernel, (values, functions) in zip(kernels, spectra):
