@@ -5,6 +5,7 @@ from typing import Any
 
 from ttalg.regression.block import Block
 from ttalg.regression.design import Design
+from ttalg.regression.encoding import Column
 from ttalg.regression.loop import Sweep
 from ttalg.regression.model import TTModel
 from ttalg.regression.penalties import LocalPenalty, Penalty, Ridge, Roughness
@@ -17,6 +18,7 @@ from ttalg.train.tensor_train import TensorTrain
 
 __all__ = [
     "Block",
+    "Column",
     "Design",
     "LocalPenalty",
     "Penalty",

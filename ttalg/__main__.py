@@ -7,6 +7,7 @@ import numpy as np
 from ttalg._types import Array
 from ttalg.estimators.regressor import TTRegressor
 from ttalg.features import Legendre
+from ttalg.regression.model import TTModel
 from ttalg.regression.registry import available_solvers, get_solver
 
 ROWS, NOISE = 2000, 0.05
@@ -30,8 +31,10 @@ def report(name: str, X: Array, y: Array, X_test: Array) -> str:
         random_state=0,
     )
     began = time.perf_counter()
-    weights = reg.fit(X, y).model_.weights
+    model = reg.fit(X, y).model_
     seconds = time.perf_counter() - began
+    assert isinstance(model, TTModel)
+    weights = model.weights
     error = np.sqrt(np.mean((reg.predict(X_test) - target(X_test)) ** 2))
     return LINE.format(name, f"{error:.4f}", str(weights.ranks), weights.n_parameters, f"{seconds:.2f}")
 

@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self, dataclass_transform
 
 
@@ -13,6 +14,11 @@ class Settings:
         super().__init_subclass__()
         dataclass(cls)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """All but the cached properties, which are quicker to make again than to send."""
+        cached = {name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)}
+        return {name: value for name, value in vars(self).items() if name not in cached}
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings by name."""
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -22,5 +28,5 @@ class Settings:
         known = self.get_params()
         if unknown := sorted(params.keys() - known.keys()):
             raise ValueError(f"{type(self).__name__} has no setting {unknown[0]!r}; it has {sorted(known)}.")
-        vars(self).update(vars(type(self)(**known | params)))
+        self.__dict__ = vars(type(self)(**known | params))
         return self

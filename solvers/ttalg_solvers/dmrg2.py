@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 import ttalg
-from ttalg.linalg import svd
-from ttalg.linalg.kronecker import kron_dot, row_kron
+from ttalg.linalg import kron_dot, row_kron, svd
 from ttalg_solvers.local import check_method, minimize
 from ttalg_solvers.spectrum import Array, Spectrum
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg.lapack import dsyev
 
 from ttalg import Site
-from ttalg.linalg.kronecker import kron_dot
+from ttalg.linalg import kron_dot
 
 Array = NDArray[np.float64]
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ttalg import Design, Site
-from ttalg.linalg.generalized import gsvd
+from ttalg.linalg import gsvd
 from ttalg_solvers.local import minimize
 from ttalg_solvers.spectrum import Array, Spectrum
 

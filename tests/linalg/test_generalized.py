@@ -4,7 +4,7 @@ import scipy.linalg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ttalg.linalg.generalized import gsvd
+from ttalg.linalg import gsvd
 
 
 @st.composite

@@ -67,6 +67,11 @@ class Block:
     def __reduce__(self) -> tuple[Any, ...]:
         return Block, (self._chunk, self._features, self._means, self._caching)
 
+    @property
+    def nbytes(self) -> int:
+        """The size of the rows themselves. Caches are never sent anywhere."""
+        return self._chunk.nbytes
+
     def predict(self, train: TensorTrain) -> Array:
         """The predictions of `train`, of shape (M,)."""
         return self.design(train, 0).dot(train.cores[0])

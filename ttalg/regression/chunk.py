@@ -35,6 +35,10 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def nbytes(self) -> int:
+        return self.X.nbytes + self.y.nbytes
+
     def take(self, which: slice | Array) -> "Chunk":
         """The rows that a slice or a mask picks."""
         weights = None if self.weights is None else self.weights[which]
@@ -49,13 +53,6 @@ class Chunk:
         for start, stop in pairwise([*sorted(starts), len(self)]):
             yield self.take(slice(start, stop))
 
-    def lots(self, seed: float = 0.0) -> Array:
-        """A number in [0, 1) for each row, whatever the blocks: those below p are an even sample of share p.
-
-        Multiples of the golden ratio cover every stretch of rows evenly, and lock onto no period in them.
-        """
-        return (seed + _GOLDEN_RATIO * np.arange(self.start, self.start + len(self))) % 1
-
     def in_units(self, offset: float, unit: float) -> "Chunk":
         """These rows with the target ``(y - offset) / unit``."""
         return replace(self, y=(self.y - offset) / unit)
@@ -69,9 +66,17 @@ class Chunk:
         return np.ones(len(self)) if self.weights is None else np.sqrt(self.weights)
 
 
-def local_rows(X: Array, y: Array, weights: Array | None = None) -> Rows[Chunk]:
+def lots(start: int, count: int, seed: float = 0.0) -> Array:
+    """A number in [0, 1) for each of `count` rows from `start`. Those below p are an even sample of share p.
+
+    Multiples of the golden ratio cover every stretch of rows evenly, and lock onto no period in them.
+    """
+    return (seed + _GOLDEN_RATIO * np.arange(start, start + count)) % 1
+
+
+def local_rows(X: Array, y: Array, weights: Array | None = None, start: int = 0) -> LocalRows[Chunk]:
     """Checked arrays as rows in this process. Nothing is copied."""
-    return LocalRows(Chunk(X, y, weights).cut(2**14))
+    return LocalRows(Chunk(X, y, weights, start).cut(2**14))
 
 
 def sample(rows: Rows[Chunk], size: int) -> Chunk:
@@ -86,4 +91,4 @@ def sample(rows: Rows[Chunk], size: int) -> Chunk:
 
 
 def _sampled(chunk: Chunk, share: float) -> list[Chunk]:
-    return [chunk.take(chunk.lots() < share)]
+    return [chunk.take(lots(chunk.start, len(chunk)) < share)]

@@ -12,7 +12,7 @@ from ttalg._memory import require_memory
 from ttalg._types import Array
 from ttalg.features import FeatureMap
 from ttalg.regression.block import Block, Caching
-from ttalg.regression.chunk import Chunk, sample
+from ttalg.regression.chunk import Chunk, lots, sample
 from ttalg.regression.encoding import Column, fit_features, measure_columns
 from ttalg.regression.model import TTModel
 from ttalg.regression.penalties import LocalPenalty, Penalty, Ridge
@@ -192,7 +192,7 @@ def _part(chunk: Chunk, share: float, seed: float | None, n_rows: int, is_held: 
     if seed is None:
         held = chunk.start + np.arange(len(chunk)) >= n_rows * (1 - share)
     else:
-        held = chunk.lots(seed) < share
+        held = lots(chunk.start, len(chunk), seed) < share
     return chunk.take(held == is_held)
 
 

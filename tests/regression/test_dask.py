@@ -1,0 +1,129 @@
+import importlib.util
+import os
+import pickle
+from pathlib import Path
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import ttalg
+from regression_cases import regressor, rmse, smooth_table
+from ttalg.features import Legendre
+from ttalg.interop import dask as rows_on_dask
+from ttalg_solvers import ALS, DMRG2, GSVD
+
+X, y = smooth_table(400, 3)
+UNEVEN = (150, 0, 1, 249, 0)
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0, "silence_logs": 60}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster, Client(cluster) as client:
+        yield client
+
+
+def lazy(X=X, y=y):
+    return da.from_array(X, (UNEVEN, 2)), da.from_array(y, 170)
+
+
+def example_plugin():
+    spec = importlib.util.spec_from_file_location(
+        "lm", Path(__file__).parents[2] / "solvers/example/ttalg_lm.py"
+    )
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.LevenbergMarquardt()
+
+
+@pytest.mark.parametrize(
+    "solver", [ALS("gram"), ALS("cg"), DMRG2("gram"), GSVD("validation"), example_plugin()], ids=repr
+)
+def test_every_solver_gives_the_in_memory_fit(client, solver, rng):
+    weights = rng.uniform(0, 2, len(y))
+    reg = regressor(alpha=0.01, solver=solver, max_sweeps=2)
+    expected = reg.fit(X, y, weights).predict(X)
+    predictions = reg.fit(*lazy(), da.from_array(weights, 99)).predict(lazy()[0])
+    assert isinstance(predictions, da.Array)
+    np.testing.assert_allclose(predictions.compute(), expected, atol=1e-8)
+
+
+def test_a_data_frame_with_automatic_settings(client, tmp_path):
+    frame = pd.DataFrame({"a": X[:, 0], "b": np.where(X[:, 1] > 0.9, np.nan, X[:, 1]), "y": y})
+    frame["kind"] = np.where(X[:, 2] > 0, "up", "down")
+    dd.from_pandas(frame, 3).to_parquet(tmp_path)
+    table = dd.read_parquet(tmp_path)
+    columns = ["a", "b", "kind"]
+    reg = ttalg.TTRegressor(max_sweeps=2).fit(table[columns], table["y"].repartition(npartitions=2))
+    expected = ttalg.TTRegressor(max_sweeps=2).fit(frame[columns], y).predict(frame[columns])
+    predictions = reg.predict(table[columns]).compute()
+    assert list(reg.feature_names_in_) == columns
+    assert predictions.index.equals(frame.index)
+    assert rmse(predictions, y) == pytest.approx(rmse(expected, y), rel=0.02)
+    with pytest.raises(ValueError, match="feature names"):
+        reg.predict(table[["b", "a", "kind"]])
+
+
+def test_filtered_rows_held_out_rows_and_several_targets_without_a_cluster(monkeypatch):
+    monkeypatch.setattr(rows_on_dask, "_FAN_IN", 2)
+    targets, kept = np.column_stack([y, X[:, 0] ** 2]), X[:, 0] < 0.5
+    reg = regressor(alpha="auto", solver=GSVD("validation"), max_sweeps=3)
+    expected = reg.fit(X[kept], targets[kept]).predict(X[kept])
+    with dask.config.set(scheduler="synchronous"):
+        table = lazy()[0]
+        table, targets = table[table[:, 0] < 0.5], da.from_array(targets, 77)[da.from_array(kept, 77)]
+        np.testing.assert_allclose(reg.fit(table, targets).predict(table).compute(), expected, atol=1e-6)
+
+
+def test_a_killed_worker_changes_nothing(client):
+    def kill(model, record):
+        if record.sweep == 1:
+            busiest = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+            os.kill(client.run(os.getpid, workers=[busiest])[busiest], 9)
+
+    expected = regressor(solver=ALS("gram"), max_sweeps=3, tol=0).fit(X, y).predict(X)
+    reg = regressor(solver=ALS("gram"), max_sweeps=3, tol=0, callback=kill).fit(*lazy())
+    np.testing.assert_allclose(reg.predict(X), expected, atol=1e-8)
+    client.wait_for_workers(2)
+
+
+def test_a_sweep_costs_one_small_round_trip_for_each_core(client, monkeypatch):
+    traffic, tasks = [], []
+    compute = dask.compute
+
+    def watched(*work, **settings):
+        results = compute(*work, **settings)
+        traffic.append(len(pickle.dumps(results)))
+        return results
+
+    def callback(model, record):
+        tasks.append(
+            (len(traffic), sum(task.state == "memory" for task in client.cluster.scheduler.tasks.values()))
+        )
+
+    monkeypatch.setattr(dask, "compute", watched)
+    table, target = smooth_table(40_000, 3)
+    regressor(max_sweeps=4, tol=0, callback=callback).fit(da.from_array(table, (20_000, 3)), target)
+    trips, held = np.transpose(tasks)
+    assert list(np.diff(trips)) == [5 + 1] * 3  # Five sites, and the loss.
+    assert max(held) <= held[0] + 2
+    assert max(traffic) < 20_000 < target.nbytes
+
+
+class Fragile(Legendre):
+    def evaluate(self, t):
+        raise ZeroDivisionError("no such luck")
+
+
+def test_an_error_on_a_worker_reaches_the_user(client):
+    with pytest.raises(ZeroDivisionError, match="no such luck"):
+        regressor(Fragile(3)).fit(*lazy())
+    with pytest.raises(ValueError, match="y contains NaN"):
+        regressor().fit(*lazy(y=np.r_[y[:-1], np.nan]))
+    with pytest.raises(ValueError, match=r"X has 400 rows, and y has shape \(399,\)"):
+        regressor().fit(*lazy(y=y[1:]))
