@@ -41,7 +41,8 @@ class DaskRows(Rows[Item]):
         sums = [task(partition) for partition in self.partitions]
         while len(sums) > _FAN_IN:
             sums = [merge(*sums[start : start + _FAN_IN]) for start in range(0, len(sums), _FAN_IN)]
-        return _merge(add, *dask.compute(*sums, optimize_graph=False))
+        results: tuple[Result, ...] = dask.compute(*sums, optimize_graph=False)
+        return reduce(add, results)
 
     def flat_map(self, function: Callable[..., Iterable[Result]], *args: Any) -> "DaskRows[Result]":
         return DaskRows(map(dask.delayed(partial(_flat_map, function, args)), self.partitions))

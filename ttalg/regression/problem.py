@@ -126,7 +126,8 @@ class Problem:
         X = X / np.fmax.reduce(np.abs(X))
         X = np.nan_to_num(X - np.nanmean(X, axis=0))
         X /= np.linalg.norm(X, axis=0)
-        return float(np.linalg.eigvalsh(X.T @ X).min(initial=1.0))
+        groups = np.array_split(X, 1 + X.shape[1] // 32, axis=1)  # Many columns at once correlate by chance.
+        return min(float(np.linalg.eigvalsh(group.T @ group).min(initial=1.0)) for group in groups)
 
     @cached_property
     def operator(self) -> list[Array]:
