@@ -77,8 +77,7 @@ def make_plan(
     if features is None:
         rows = _weighted_sample(data, size)
         categorical = [field.kind == "category" for field in schema.fields]
-        learned = learn_features(rows.X, rows.y, rows.weights, categorical, generator)
-        features = learned.features
+        features, learned = learn_features(rows.X, rows.y, rows.weights, categorical, generator)
     if is_auto(rank) and isinstance(init, TensorTrain) and not solver.adapts_rank:
         rank = max(init.ranks, default=1)
     problem = Problem.build(
@@ -92,7 +91,7 @@ def make_plan(
     )
     problem.alpha_is_free = is_auto(alpha)
     if is_auto(alpha):
-        problem.alpha = _unit_alpha(problem) if learned is None else learned.alpha
+        problem.alpha = _unit_alpha(problem) if learned is None else learned
     # Learned features come with the alpha for a ridge penalty. Any other is the solver's or needs a search.
     is_known = learned is not None and type(problem.penalty) is Ridge
     seek_alpha = is_auto(alpha) and not is_known and not solver.chooses_alpha
@@ -107,7 +106,7 @@ def make_plan(
     ranks = _ladder(small, 2 if learned is None else 4) if is_auto(rank) else [rank]
     start, sweeps = init, _MAX_SWEEPS
     if learned is not None:
-        ridge = replace(small, penalty=Ridge(), alpha=learned.alpha, validation_data=None)
+        ridge = replace(small, penalty=Ridge(), alpha=learned, validation_data=None)
         chosen, start = _grow_to_optimum(ridge, ranks, generator)
         ranks, sweeps = [chosen], _sweeps(replace(problem, rank=chosen), 3, 20)
     elif solver.adapts_rank:

@@ -21,14 +21,15 @@ Table: TypeAlias = tuple[Array, Callable[[Array], Array]]
 
 _FEW_VALUES = 32
 _RANK_NODES = 10
-_MAX_LEVELS = 256
+_MAX_LEVELS = 1024
 
 
 class ColumnKernel(ABC):
-    """A family of kernels on one column, with six settings.
+    """A family of kernels on one column, with seven settings.
 
     They are the logarithms of the `linear`, `smooth` and `rough` parts' weights and of the last two's length
-    scales, and the logit of how far the smooth part is warped towards the column's ranks.
+    scales; and the logits of how far the smooth part is warped towards the column's ranks, and of how much of
+    it is Gaussian.
     """
 
     values: Array
@@ -61,33 +62,38 @@ class ColumnKernel(ABC):
 
 
 class LevelKernel(ColumnKernel):
-    """``1 + smooth * (the categories are the same)``, over the most frequent categories."""
+    """``1 + smooth * (the categories are the same)``, over the most frequent categories.
+
+    One more grid point, their mean, stands for all others.
+    """
 
     def __init__(self, values: Array) -> None:
         self.values = values
         levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         kept = np.sort(np.argsort(-counts, kind="stable")[:_MAX_LEVELS])
-        self.levels, self._shares = levels[kept], counts[kept] / counts[kept].sum()
+        self.levels, shares = levels[kept], counts[kept] / counts[kept].sum()
+        self._apart = 1 - np.block([[np.eye(len(kept)), shares[:, None]], [shares, shares @ shares]])
 
     def basis(self, values: Array) -> Any:
-        same = values[:, None] == self.levels
-        return sparse.csr_array(np.where(same.any(axis=1, keepdims=True), same, self._shares))
+        points = np.where(
+            np.isin(values, self.levels), np.searchsorted(self.levels, values), len(self.levels)
+        )
+        return sparse.eye_array(len(self._apart), format="csr")[points]
 
     def table(self, settings: Array) -> Table:
         share = special.expit(settings[1])
-        apart = 1 - np.eye(len(self.levels))
 
         def pull_back(gradient: Array) -> Array:
-            return np.asarray(np.eye(len(settings))[1] * share * (share - 1) * np.vdot(gradient, apart))
+            return np.asarray(np.eye(len(settings))[1] * share * (share - 1) * np.vdot(gradient, self._apart))
 
-        return 1 - share * apart, pull_back
+        return 1 - share * self._apart, pull_back
 
     def feature_map(self, coefficients: Array) -> FeatureMap:
-        return LearnedLevels(self.levels, coefficients)
+        return LearnedLevels(self.levels, coefficients[:-1].copy())
 
 
 class CurveKernel(ColumnKernel):
-    """``1 + linear z z' + smooth * Matérn-5/2 + rough * Matérn-1/2``, scaled to a unit diagonal.
+    """``1 + linear z z' + smooth * (Matérn-5/2 or Gaussian) + rough * Matérn-1/2``, with a unit diagonal.
 
     z is the standardised column. The rough part measures distance in ranks, and the smooth part in a blend of
     ranks and z. Without the unit diagonal, a row that is extreme in many columns would get a wild prediction.
@@ -139,11 +145,12 @@ class CurveKernel(ColumnKernel):
 
     def table(self, settings: Array) -> Table:
         linear, smooth, rough, length, rough_length = np.exp(settings[:5])
-        warp = special.expit(settings[5])
+        warp, blend = special.expit(settings[5:])
         stretch = (self._rank_distance - self._distance) * (5**0.5 / length)
         radius = self._distance * (5**0.5 / length) + warp * stretch
         decay, rough_radius = np.exp(-radius), self._rank_distance / rough_length
-        parts = linear * self._product, smooth * (1 + radius + radius**2 / 3) * decay
+        matern, gaussian = (1 + radius + radius**2 / 3) * decay, np.exp(-(radius**2) / 7)
+        parts = linear * self._product, smooth * (matern + blend * (gaussian - matern))
         jagged = rough * np.exp(-rough_radius)
         total = 1 + parts[0] + parts[1] + jagged
         diagonal = total.diagonal()
@@ -154,7 +161,12 @@ class CurveKernel(ColumnKernel):
         def pull_back(whole: Array) -> Array:
             gradient = (whole[:size, :size] + whole[:size, :size].T) / 2
             gradient = gradient * scale - np.diag(np.sum(gradient * table, axis=1) / diagonal)
-            steepness = gradient * (smooth / 3 * radius * (1 + radius) * decay)
+            steepness = (
+                gradient
+                * smooth
+                * radius
+                * ((1 - blend) / 3 * (1 + radius) * decay + blend * 2 / 7 * gaussian)
+            )
             return np.array(
                 [
                     np.vdot(gradient, parts[0]),
@@ -163,6 +175,7 @@ class CurveKernel(ColumnKernel):
                     np.vdot(steepness, radius),
                     np.vdot(gradient, jagged * rough_radius),
                     np.vdot(steepness, stretch) * warp * (warp - 1),
+                    np.vdot(gradient, gaussian - matern) * smooth * blend * (1 - blend),
                 ]
             )
 
