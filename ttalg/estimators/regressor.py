@@ -5,18 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ttalg._checks import check_integer, check_non_negative
-from ttalg._types import Array, Seed
+from ttalg._types import Seed
+from ttalg.estimators import inputs
 from ttalg.estimators.defaults import is_auto, make_plan
 from ttalg.features import FeatureMap, OneHot, Schema
-from ttalg.features.schema import as_table
-from ttalg.regression.chunk import Chunk, local_rows
+from ttalg.regression.chunk import Chunk
 from ttalg.regression.loop import Sweep, fit
 from ttalg.regression.model import MultiTargetModel, TTModel
 from ttalg.regression.penalties import Penalty
@@ -140,6 +138,7 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X : (M, N) table
+            An array, a memory map, a nested list or a DataFrame; or a Dask array or DataFrame.
         y : (M,) or (M, T) array
             Each of several targets gets a model of its own.
         sample_weight : (M,) array, optional
@@ -148,21 +147,21 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """
         if (X_val is None) != (y_val is None):
             raise ValueError("Validation rows need both X_val and y_val.")
-        schema = Schema.of(_dense_table(X))
-        data = self._rows(schema, X, y, sample_weight)
+        schema = inputs.schema_of(X)
+        data = inputs.rows_by_target(schema, X, y, sample_weight)
         validation: Sequence[Rows[Chunk] | None] = [None] * len(data)
         if X_val is not None:
-            validation = self._rows(schema, X_val, y_val, sample_weight_val)
+            validation = inputs.rows_by_target(schema, X_val, y_val, sample_weight_val)
             if len(validation) != len(data):
                 raise ValueError(f"y has {len(data)} targets, and y_val has {len(validation)}.")
         models: dict[int, TTModel] = {}
         histories: list[list[Sweep]] = [[] for _ in data]
-        is_flat = np.asarray(y).ndim == 1
+        is_flat = not inputs.target_shape(y)
 
         def publish(target: int, model: TTModel, record: Sweep) -> None:
             # A fit that fails before this point leaves the last one's attributes as they were.
             if not models:
-                validate_data(self, X, skip_check_array=True)
+                validate_data(self, inputs.header(X), skip_check_array=True)
             models[target] = model
             histories[target].append(record)
             self.model_ = model if is_flat else MultiTargetModel(tuple(models.values()))
@@ -172,12 +171,14 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             self._fit_target(schema, *rows, partial(publish, target))
         return self
 
-    def predict(self, X: ArrayLike) -> Array:
-        """The predictions for an (M, N) table, of shape (M,), or (M, T) for several targets."""
+    def predict(self, X: ArrayLike) -> Any:
+        """The predictions for an (M, N) table, of shape (M,), or (M, T) for several targets.
+
+        For a Dask array they are a lazy array, and for a Dask DataFrame a lazy Series or DataFrame.
+        """
         check_is_fitted(self, "model_")
-        table = _dense_table(X)
-        validate_data(self, X if hasattr(X, "columns") else table, reset=False, skip_check_array=True)
-        return self.model_(table)
+        validate_data(self, inputs.header(X), reset=False, skip_check_array=True)
+        return inputs.predict(self.model_, X)
 
     def _fit_target(
         self,
@@ -234,23 +235,6 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise TypeError(f"solver must be a name or an instance of a Solver, not {solver!r}.")
         return solver
 
-    def _rows(self, schema: Schema, X: Any, y: Any, sample_weight: Any) -> list[Rows[Chunk]]:
-        """The checked rows of each target."""
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        X = check_array(schema.encode(_dense_table(X)), ensure_all_finite="allow-nan", input_name="X")
-        y = check_array(y, dtype=float, ensure_2d=False, input_name="y")
-        check_consistent_length(X, y)
-        if sample_weight is not None:
-            sample_weight = check_array(
-                sample_weight, dtype=float, ensure_2d=False, input_name="sample_weight"
-            )
-            if sample_weight.shape != (len(y),):
-                raise ValueError(f"sample_weight has shape {sample_weight.shape}, and y has {y.shape}.")
-            if sample_weight.min() < 0 or not sample_weight.any():
-                raise ValueError("sample_weight must have no negative weight, and must not be all zero.")
-        return [local_rows(X, target, sample_weight) for target in y.reshape(len(y), -1).T]
-
     def _feature_maps(self, schema: Schema) -> list[FeatureMap] | None:
         """One map for each column, or None if they are to be learned."""
         features: Any = self.features
@@ -267,13 +251,3 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if len(maps) != len(schema.fields):
             raise ValueError(f"There are {len(maps)} feature maps for {len(schema.fields)} columns.")
         return maps
-
-
-def _dense_table(X: Any) -> Any:
-    """`X` as a table. What is sparse, complex or empty is refused in scikit-learn's words."""
-    if sparse.issparse(X):
-        check_array(X)
-    table = as_table(X)
-    if 0 in table.shape or getattr(table, "dtype", np.dtype(float)).kind == "c":
-        check_array(table)
-    return table

@@ -72,7 +72,7 @@ class LearnedCurve(FeatureMap):
     @cached_property
     def _spline(self) -> Any:
         degree = len(self.knots) - len(self.coefficients) - 1
-        return interpolate.BSpline(self.knots, self.coefficients, degree)
+        return interpolate.BSpline(self.knots.copy(), self.coefficients.copy(), degree)
 
     @cached_property
     def _end_slopes(self) -> tuple[Array, Array]:
