@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttalg.plot.trains import _new_axes
+from ttalg.plot.axes import new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +25,7 @@ def convergence(fits: Any, ax: "Axes | None" = None) -> "Axes":
     >>> reg = ttalg.TTRegressor(ttalg.features.Legendre(4), rank=3, alpha=1e-6).fit(X, np.sin(X.sum(axis=1)))
     >>> ax = ttalg.plot.convergence(reg)
     """
-    ax = ax or _new_axes(6, 3.6)
+    ax = ax or new_axes()
     for label, reg in (fits if isinstance(fits, Mapping) else {"training": fits}).items():
         seconds, training, validation = np.array(
             [(sweep.seconds, sweep.train_error, sweep.validation_error) for sweep in reg.history_], float
@@ -47,7 +47,7 @@ def ranks_by_sweep(reg: Any, ax: "Axes | None" = None) -> "Axes":
     ranks = np.array([sweep.ranks for sweep in reg.history_]).T
     if not ranks.size:
         raise ValueError("A model of one column has no bonds, so it has no ranks to plot.")
-    ax = ax or _new_axes(6, 3.6)
+    ax = ax or new_axes()
     bonds, sweeps = ranks.shape
     extent = 0.5, sweeps + 0.5, bonds - 0.5, -0.5
     image = ax.imshow(ranks, "Blues", vmin=0, vmax=1.6 * ranks.max(), aspect="auto", extent=extent)
@@ -82,7 +82,7 @@ def error_by_alpha(
     own = reg.history_[-1].alpha
     grid = (own or 1.0) * np.logspace(-3, 3, 13) if alphas is None else np.sort(np.asarray(alphas, float))
     fits = [copy.copy(reg).set_params(alpha=alpha).fit(X, y) for alpha in grid]
-    ax = ax or _new_axes(6, 3.6)
+    ax = ax or new_axes()
     ax.plot(grid, [error(fit, X, y) for fit in fits], ".-", label="training")
     ax.plot(grid, [error(fit, X_val, y_val) for fit in fits], ".-", label="validation")
     ax.plot(own, error(reg, X_val, y_val), "k*", markersize=11, label="this fit")

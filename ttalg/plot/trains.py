@@ -1,10 +1,11 @@
 """Pictures of a train: its diagram and its bond spectra."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ttalg._extras import import_extra
+from ttalg.plot.axes import new_axes
 from ttalg.train.orthogonal import bond_spectra as scaled_spectra
 from ttalg.train.tensor_train import TensorTrain
 
@@ -12,12 +13,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_CORES = 13
-
-
-def _new_axes(width: float, height: float) -> Any:
-    return import_extra("matplotlib.pyplot", "plot").subplots(figsize=(width, height), layout="constrained")[
-        1
-    ]
 
 
 def diagram(train: TensorTrain, ax: "Axes | None" = None) -> "Axes":
@@ -32,7 +27,7 @@ def diagram(train: TensorTrain, ax: "Axes | None" = None) -> "Axes":
     shown: list[int | None] = [*range(train.ndim)]
     if train.ndim > _MOST_CORES:
         shown[_MOST_CORES // 2 : -(_MOST_CORES // 2)] = [None]
-    ax = ax or _new_axes(0.7 * len(shown) + 0.5, 1.3)
+    ax = ax or new_axes(0.7 * len(shown) + 0.5, 1.3)
     ranks, highest = (1, *train.ranks), max(train.ranks, default=1)
     for place, k in enumerate(shown):
         if place:
@@ -62,7 +57,7 @@ def bond_spectra(train: TensorTrain, ax: "Axes | None" = None) -> "Axes":
     >>> ax = ttalg.plot.bond_spectra(ttalg.TensorTrain.random((4, 8, 8, 4), 5))
     """
     spectra, _ = scaled_spectra(train.cores)
-    ax = ax or _new_axes(6, 3.6)
+    ax = ax or new_axes()
     matplotlib = import_extra("matplotlib", "plot")
     colors = matplotlib.cm.ScalarMappable(matplotlib.colors.Normalize(0, max(len(spectra) - 1, 1)), "viridis")
     many = len(spectra) > 10

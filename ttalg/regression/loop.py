@@ -110,7 +110,7 @@ def _stages(
     problem: Problem, solver: Solver, train: TensorTrain, max_sweeps: int, tol: float, seed: float | None
 ) -> Iterator[tuple[TensorTrain, Sweep]]:
     """The sweeps without the held-out rows, if the solver asks for any, and then those with all rows."""
-    share = solver.validation_share(problem) if problem.validation_data is None else 0.0
+    share = solver.validation_share(problem) if problem.validation_data is None and max_sweeps > 1 else 0.0
     trial = problem.hold_out(share, seed) if share else None
     if trial is not None:
         final = min(_FINAL_SWEEPS, max_sweeps - 1)
