@@ -44,6 +44,7 @@ _MODULES = {
     "ttalg.train.sums": ["round_sum"],
     "ttalg.train.matrix": ["TTMatrix"],
     "ttalg.train.cross": ["cross"],
+    "ttalg.train.convergence": ["ConvergenceWarning"],
     "ttalg.train.linear": ["solve"],
     "ttalg.train.eigen": ["eigsh"],
     "ttalg.completion": ["complete"],

@@ -8,13 +8,14 @@ import numpy as np
 
 from ttalg._extras import import_extra
 from ttalg.linalg.arrays import as_finite, as_mode
+from ttalg.train.matrix import TTMatrix
 from ttalg.train.network import network_cores
 from ttalg.train.orthogonal import truncate
 from ttalg.train.ranks import Budget, Ranks
 from ttalg.train.scale import spread
 from ttalg.train.tensor_train import TensorTrain
 
-__all__ = ["from_mps", "from_nodes", "to_mps", "to_nodes"]
+__all__ = ["from_mpo", "from_mps", "from_nodes", "to_mpo", "to_mps", "to_nodes"]
 
 
 def _package() -> Any:
@@ -51,6 +52,28 @@ def from_mps(mps: Any) -> TensorTrain:
     if not isinstance(mps, _package().FiniteMPS):
         raise TypeError(f"from_mps takes a FiniteMPS, got {type(mps).__name__}.")
     return TensorTrain(mps.tensors)
+
+
+def to_mpo(matrix: TTMatrix) -> Any:
+    """The matrix as a ``FiniteMPO`` on the NumPy backend, with axes (left, right, row, column).
+
+    Examples
+    --------
+    >>> from ttalg.interop.tensornetwork import from_mpo, to_mpo
+    >>> mpo = to_mpo(ttalg.TTMatrix.kron_sum([np.eye(3)] * 4))
+    >>> mpo.bond_dimensions, float(from_mpo(mpo).trace())
+    ([1, 2, 2, 2, 1], 324.0)
+    """
+    if not isinstance(matrix, TTMatrix):
+        raise TypeError(f"to_mpo takes a TTMatrix, got {type(matrix).__name__}.")
+    return _package().FiniteMPO([core.transpose(0, 3, 1, 2).copy() for core in matrix.cores], backend="numpy")
+
+
+def from_mpo(mpo: Any) -> TTMatrix:
+    """The TT-matrix with the cores of a ``FiniteMPO``, such as ``FiniteTFI`` or ``FiniteXXZ``."""
+    if not isinstance(mpo, _package().FiniteMPO):
+        raise TypeError(f"from_mpo takes a FiniteMPO, got {type(mpo).__name__}.")
+    return TTMatrix(np.transpose(tensor, (0, 2, 3, 1)) for tensor in mpo.tensors)
 
 
 def to_nodes(train: TensorTrain) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Hypothesis strategies for tensor trains.
+"""Hypothesis strategies for tensor trains and TT-matrices.
 
 Where an argument says what to draw, it takes either a fixed value or a strategy. Examples shrink towards one
 mode of size 1, ranks 1, float64 and small whole numbers.
@@ -15,6 +15,8 @@ from ttalg._types import Array
 from ttalg.linalg.arrays import as_shape, working_dtype
 from ttalg.linalg.exponents import shift
 from ttalg.train.cores import random_cores
+from ttalg.train.matrix import TTMatrix
+from ttalg.train.matrix_cores import unfused
 from ttalg.train.ranks import Ranks, feasible_ranks
 from ttalg.train.tensor_train import TensorTrain
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 else:
     st = import_extra("hypothesis.strategies", "testing")
 
-__all__ = ["dtypes", "indices", "ranks", "shapes", "tensor_trains", "train_pairs"]
+__all__ = ["dtypes", "indices", "ranks", "shapes", "tensor_trains", "train_pairs", "tt_matrices"]
 
 _WHOLE_NUMBERS = st.lists(st.sampled_from([1, 0, -1, 2, -2, 3, 1j, 1 - 2j]), min_size=1, max_size=12)
 
@@ -141,6 +143,47 @@ def train_pairs(
     """Two trains of one shape and one dtype, each with its own ranks. The options are `tensor_trains`'s."""
     trains = tensor_trains(_value(draw, shape, shapes()), dtype=_value(draw, dtype, dtypes()), **options)
     return draw(trains), draw(trains)
+
+
+@st.composite
+def tt_matrices(
+    draw: st.DrawFn,
+    /,
+    row_shape: Sequence[int] | st.SearchStrategy[Sequence[int]] | None = None,
+    col_shape: Sequence[int] | st.SearchStrategy[Sequence[int]] | None = None,
+    *,
+    square: bool = False,
+    **options: Any,
+) -> TTMatrix:
+    """TT-matrices, with the same odd cases as `tensor_trains`, whose options they take.
+
+    Parameters
+    ----------
+    row_shape, col_shape : tuple or strategy, optional
+        One that is left out gets as many modes as the other, with sizes up to 3.
+    square : bool
+        Make the two shapes equal. Give at most one of them.
+
+    Examples
+    --------
+    >>> from hypothesis import given
+    >>> from ttalg.testing.strategies import tt_matrices
+    >>> @given(tt_matrices(square=True, extreme_scale=False))
+    ... def test_trace(matrix):
+    ...     assert np.isclose(matrix.trace(), matrix.T.trace(), atol=1e-3)
+    >>> test_trace()
+    """
+    known = [as_shape(_value(draw, shape)) for shape in (row_shape, col_shape) if shape is not None]
+    if len(known) == 2 and (square or len(known[0]) != len(known[1])):
+        raise ValueError(
+            f"Two shapes need equally many modes and square=False, got {known[0]} and {known[1]}."
+        )
+    first = known[0] if known else draw(shapes(max_side=3))
+    other = shapes(min_dims=len(first), max_dims=len(first), max_side=3)
+    second = known[1] if len(known) == 2 else first if square else draw(other)
+    rows, columns = (second, first) if row_shape is None else (first, second)
+    train = draw(tensor_trains([height * width for height, width in zip(rows, columns)], **options))
+    return TTMatrix(unfused(train.cores, rows))
 
 
 def _value(draw: st.DrawFn, given: Any, default: Any = None) -> Any:

@@ -1,6 +1,6 @@
 """Products that take dense arrays or trains."""
 
-from typing import Any, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +11,11 @@ from ttalg.linalg.arrays import as_finite, as_mode, require_same_shape
 from ttalg.linalg.exponents import rescale, to_scalar
 from ttalg.train.arithmetic import kronecker, scaled_inner
 from ttalg.train.cores import cast
+from ttalg.train.matrix import TTMatrix
 from ttalg.train.scale import balance
 from ttalg.train.tensor_train import TensorTrain
+
+Operand: TypeAlias = TensorTrain | TTMatrix | ArrayLike
 
 
 def mode_product(a: TensorTrain | ArrayLike, x: ArrayLike, mode: int) -> Any:
@@ -47,12 +50,15 @@ def mode_product(a: TensorTrain | ArrayLike, x: ArrayLike, mode: int) -> Any:
 @overload
 def kron(a: TensorTrain, b: TensorTrain) -> TensorTrain: ...  # type: ignore[overload-overlap]
 @overload
+def kron(a: TTMatrix, b: TTMatrix) -> TTMatrix: ...  # type: ignore[overload-overlap]
+@overload
 def kron(a: ArrayLike, b: ArrayLike) -> Array: ...
-def kron(a: TensorTrain | ArrayLike, b: TensorTrain | ArrayLike) -> TensorTrain | Array:
-    """The Kronecker product of two arrays, or of two trains, as `numpy.kron` defines it.
+def kron(a: Operand, b: Operand) -> TensorTrain | TTMatrix | Array:
+    """The Kronecker product of two arrays, trains or TT-matrices, as `numpy.kron` defines it.
 
-    Both need the same number of modes. Their mode sizes multiply, and so do the ranks of trains. For the
+    Tensors need the same number of modes. Their mode sizes multiply, and so do the ranks of trains. For the
     outer product of two trains, whose modes follow one another, write ``TensorTrain(a.cores + b.cores)``.
+    The modes of TT-matrices do follow one another, as in `TTMatrix.kron`.
 
     Examples
     --------
@@ -64,14 +70,16 @@ def kron(a: TensorTrain | ArrayLike, b: TensorTrain | ArrayLike) -> TensorTrain 
         return TensorTrain._adopt(kronecker(a.cores, b.cores))
     if isinstance(a, TensorTrain) or isinstance(b, TensorTrain):
         raise TypeError("kron takes two trains or two arrays. Convert one with ttalg.tt_svd or .full().")
+    if isinstance(a, TTMatrix) or isinstance(b, TTMatrix):
+        return TTMatrix.kron([a, b])
     return dense.kron(a, b)
 
 
-def inner(a: TensorTrain | ArrayLike, b: TensorTrain | ArrayLike) -> Any:
+def inner(a: Operand, b: Operand) -> Any:
     """The sum of ``conj(a) * b`` over all entries, as `numpy.vdot` gives it.
 
-    Each operand is a train or an array, and their shapes must be equal. A result beyond the range of floats
-    is infinite.
+    Each operand is a train or an array, or both are TT-matrices. Their shapes must be equal. A result beyond
+    the range of floats is infinite.
 
     Examples
     --------
@@ -79,6 +87,11 @@ def inner(a: TensorTrain | ArrayLike, b: TensorTrain | ArrayLike) -> Any:
     >>> float(ttalg.inner(train, train))
     1000000000000.0
     """
+    if isinstance(a, TTMatrix) or isinstance(b, TTMatrix):
+        if not (isinstance(a, TTMatrix) and isinstance(b, TTMatrix)):
+            raise TypeError("The inner product of a TTMatrix needs another TTMatrix.")
+        a._require_like(b)
+        return inner(a._train, b._train)
     if isinstance(a, TensorTrain):
         if isinstance(b, TensorTrain):
             require_same_shape(a.shape, b.shape)

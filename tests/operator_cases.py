@@ -1,0 +1,47 @@
+"""Matrices with known spectra, and dense references, for the tests of TT-matrices and their solvers."""
+
+from functools import reduce
+
+import numpy as np
+
+from ttalg import TTMatrix
+
+
+def expand_matrix(cores):
+    """The dense matrix of four-way cores, in double precision, by Kronecker products of their slices."""
+    blocks = [np.ones((1, 1))]
+    for core in cores:
+        blocks = [sum(map(np.kron, blocks, core[..., right])) for right in range(core.shape[3])]
+    return blocks[0]
+
+
+def dense_kron_sum(matrices):
+    eyes = [np.eye(len(matrix)) for matrix in matrices]
+    return sum(reduce(np.kron, [*eyes[:k], matrix, *eyes[k + 1 :]]) for k, matrix in enumerate(matrices))
+
+
+def second_difference(size):
+    return 2 * np.eye(size) - np.eye(size, k=1) - np.eye(size, k=-1)
+
+
+def lowest_eigenvalue(size):
+    """That of `second_difference`."""
+    return 4 * np.sin(np.pi / 2 / (size + 1)) ** 2
+
+
+def chain(blocks, count, last):
+    """A TT-matrix with one core, given as a table of matrices, in every place."""
+    core = np.array(blocks, float).transpose(0, 2, 3, 1)
+    return TTMatrix([core[:1], *[core] * (count - 2), (core @ last)[..., None]])
+
+
+def quantized_second_difference(bits):
+    eye, up, zero = np.eye(2), np.eye(2, k=1), np.zeros((2, 2))
+    return chain([[eye, up.T, up], [zero, up, zero], [zero, zero, up.T]], bits, [2, -1, -1])
+
+
+def ising(sites, field):
+    """The open transverse-field Ising chain, and its ground energy from free fermions."""
+    eye, x, z, zero = np.eye(2), np.eye(2)[::-1], np.diag([1, -1]), np.zeros((2, 2))
+    matrix = chain([[eye, z, -field * x], [zero, zero, -z], [zero, zero, eye]], sites, [0, 0, 1])
+    return matrix, -np.linalg.svd(field * np.eye(sites) + np.eye(sites, k=1), compute_uv=False).sum()

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+import ttalg
+from algebra_checks import dense, relative_error
+from ttalg import ConvergenceWarning, TensorTrain
+
+SMALL = TensorTrain.random((6, 7, 8), 2, rng=0)
+
+
+def sample(truth, share):
+    positions = np.random.default_rng(1).choice(truth.size, int(share * truth.size), replace=False)
+    return np.transpose(np.unravel_index(positions, truth.shape)), truth.full().ravel()[positions]
+
+
+def test_rank_three_from_eight_percent():
+    truth = TensorTrain.random((10,) * 5, 3, rng=0)
+    train = ttalg.complete(*sample(truth, 0.08), truth.shape, rank=3, rng=0)
+    assert relative_error(train, dense(truth)) < 1e-9
+
+
+class Direct(ttalg.SweepSolver):
+    def update(self, site):
+        gram, rhs = site.normal_equations()
+        return np.linalg.lstsq(gram + site.alpha * np.eye(len(rhs)), rhs)[0]
+
+
+@pytest.mark.parametrize("solver", ["als", "dmrg2", "gsvd", Direct()])
+def test_every_solver_finds_the_tensor_and_its_rank(solver):
+    train = ttalg.complete(*sample(SMALL, 0.6), SMALL.shape, solver=solver, rng=0)
+    assert train.ranks == (2, 2)
+    assert relative_error(train, dense(SMALL)) < 1e-8
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [(float, 1e200), (float, 1e-200), ("float32", 1), (complex, 1)])
+def test_dtype_and_scale_are_kept(dtype, scale):
+    truth = TensorTrain.random(SMALL.shape, 2, rng=0, dtype=dtype) * scale
+    train = ttalg.complete(*sample(truth, 0.6), truth.shape, rank=2, rng=0)
+    assert (train.dtype, train.ranks) == (truth.dtype, (2, 2))
+    assert relative_error(train, dense(truth)) < 1e-5
+
+
+def test_noise_is_averaged_out_and_shows_in_the_estimate(rng):
+    truth = TensorTrain.random((10,) * 4, 2, rng=0)
+    indices, values = sample(truth, 0.3)
+    noisy = values + 0.1 * values.std() * rng.standard_normal(len(values))
+    train, error = ttalg.complete(indices, noisy, truth.shape, rng=0, return_error=True)
+    assert relative_error(train, dense(truth)) < 0.04
+    assert 0.08 < error < 0.13
+
+
+def test_tiny_and_zero_tensors():
+    assert np.allclose(ttalg.complete([[0], [1], [-1]], [4, 5, 6], (3,), rng=0).full(), [4, 5, 6])
+    corners = [[0, 0], [0, 1], [1, 0]]
+    assert np.allclose(ttalg.complete(corners, [1, 2, 3], (2, 2), 1, rng=0).full(), [[1, 2], [3, 6]])
+    assert not ttalg.complete(corners, [0, 0, 0], (2, 2), rng=0).full().any()
+
+
+def test_an_empty_slice_gets_the_mean_and_a_warning():
+    with pytest.warns(UserWarning, match=r"no entry.*\{1: 1\}"):
+        array = ttalg.complete(*sample(SMALL, 0.6), (6, 8, 8), rank=2, rng=0).full()
+    assert np.allclose(array[:, 7], SMALL.full().mean(axis=1))
+
+
+def test_failure_is_reported():
+    with pytest.warns(ConvergenceWarning, match="did not recover"):
+        ttalg.complete(*sample(TensorTrain.random((8,) * 4, 64, rng=0), 0.1), (8,) * 4, rank=1, rng=0)
+    indices, values = sample(SMALL, 0.6)
+    with pytest.warns(ConvergenceWarning, match="max_sweeps"):
+        ttalg.complete(indices, values + 0.01, SMALL.shape, rank=2, max_sweeps=1, rng=0)
+
+
+@pytest.mark.parametrize(
+    ("indices", "values", "options", "error", "message"),
+    [
+        ([[0, 0]], [1, 2], {}, ValueError, r"\(2,\) and \(1, 2\)"),
+        ([], [], {}, ValueError, "one or more"),
+        ([[0, 2]], [1], {}, IndexError, "out of range"),
+        ([[0, 0]], [np.nan], {}, ValueError, "NaN"),
+        ([[0, 0]], [1], {"rank": 0}, ValueError, "rank"),
+        ([[0, 0]], [1], {"solver": "newton"}, ValueError, "als"),
+    ],
+)
+def test_bad_input_is_named(indices, values, options, error, message):
+    with pytest.raises(error, match=message):
+        ttalg.complete(indices, values, (2, 2), **options)

@@ -1,0 +1,208 @@
+import operator
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.sparse.linalg
+import tensornetwork
+from hypothesis import find, given
+from hypothesis import strategies as st
+
+import ttalg
+from algebra_checks import assert_close, dense, eps, norm, size
+from operator_cases import (
+    dense_kron_sum,
+    expand_matrix,
+    ising,
+    quantized_second_difference,
+    second_difference,
+)
+from ttalg import TensorTrain, TTMatrix
+from ttalg.interop.tensornetwork import from_mpo, to_mpo
+from ttalg.testing.strategies import tensor_trains, tt_matrices
+
+ordinary = tt_matrices(extreme_scale=False)
+
+
+def full(matrix):
+    return expand_matrix(matrix.cores)
+
+
+def bulk(matrix):
+    """The scale of a matrix's rounding errors."""
+    return norm(expand_matrix(map(abs, matrix.cores)))
+
+
+@given(tt_matrices())
+def test_reading_agrees_with_dense(A):
+    expected, slack = full(A), 100 * eps(A) * bulk(A)
+    assert (A.shape, A.full().dtype) == (expected.shape, A.dtype)
+    assert_close(A.full(), expected, slack)
+    assert_close(A.T.full(), expected.T, slack)
+    assert_close(A.H.full(), expected.conj().T, slack)
+    assert abs(A.trace() - np.trace(expected)) <= 10 * slack
+    assert abs(A.norm() - norm(expected)) <= slack
+
+
+@given(tt_matrices(), st.sampled_from([None, 0.3]))
+def test_decomposing_and_rounding_keep_to_rtol(A, rtol):
+    allowed = (rtol or 0) * norm(full(A)) + 100 * eps(A) * bulk(A)
+    for result in (A.round(rtol), TTMatrix.from_dense(A.full(), A.row_shape, A.col_shape, rtol)):
+        assert result.dtype == A.dtype
+        assert_close(full(result), full(A), allowed)
+
+
+@given(ordinary, st.data(), st.sampled_from([operator.add, operator.sub, operator.mul]))
+def test_entrywise_arithmetic(A, data, apply):
+    B = data.draw(tt_matrices(A.row_shape, A.col_shape, dtype=A.dtype, extreme_scale=False))
+    slack = 100 * eps(A) * (bulk(A) + 30) * (bulk(B) + 30)
+    assert_close(full(apply(A, B)), apply(full(A), full(B)), slack)
+    assert_close(full(apply(np.float32(3), -A) / 2), apply(3, -full(A)) / 2, slack)
+    assert abs(ttalg.inner(A, B) - np.vdot(full(A), full(B))) <= slack
+
+
+@given(tt_matrices(), st.data())
+def test_products_agree_with_dense(A, data):
+    options = {"dtype": A.dtype, "extreme_scale": False}
+    x, B = data.draw(tensor_trains(A.col_shape, **options)), data.draw(tt_matrices(A.col_shape, **options))
+    unit = 200 * eps(A) * bulk(A)
+    for product in (A @ x, A.matmul(x, rng=0), x @ A.T):
+        assert product.dtype == A.dtype
+        assert_close(product, (full(A) @ dense(x).ravel()).reshape(A.row_shape), unit * size(x))
+    for product in ((A @ B).full(), A.matmul(B, rng=0).full(), A @ B.full(), (B.full().T @ A.T).T):
+        assert product.dtype == A.dtype
+        assert_close(product, full(A) @ full(B), unit * bulk(B))
+
+
+def test_rows_and_columns_may_split_differently():
+    matrix, vector = np.arange(36).reshape(6, 6), np.arange(6)
+    A = TTMatrix.from_dense(matrix, (2, 3), (3, 2))
+    assert A.dtype == np.float64
+    assert np.allclose(A.full(), matrix)
+    assert np.allclose(A @ vector.tolist(), matrix @ vector)
+    assert np.allclose((A @ ttalg.tt_svd(vector.reshape(3, 2))).full(), (matrix @ vector).reshape(2, 3))
+    assert np.isclose(A.trace(), 105)
+
+
+def test_one_core_and_modes_of_size_one():
+    for shape in [(3,), (1, 3, 1), (1,) * 40]:
+        eye = TTMatrix.identity(shape)
+        assert np.allclose((eye + 2 * eye).full(), 3 * np.eye(eye.shape[0]))
+        assert np.allclose(TTMatrix.from_dense(eye.full(), shape, shape).full(), eye.full())
+
+
+def test_kronecker_products_and_sums(rng):
+    inner = TTMatrix.random((2, 3), (2, 3), 2, rng=rng, dtype=complex)
+    first, last = rng.standard_normal((3, 3)), scipy.sparse.csr_array(second_difference(2))
+    parts = [first, full(inner), last.toarray()]
+    assert np.allclose(TTMatrix.kron([first, inner, last]).full(), np.kron(np.kron(*parts[:2]), parts[2]))
+    assert np.allclose(TTMatrix.kron_sum([first, inner, last]).full(), dense_kron_sum(parts))
+    assert np.allclose(TTMatrix.kron_sum([inner]).full(), parts[1])
+    assert np.allclose(ttalg.kron(inner, inner).full(), np.kron(parts[1], parts[1]))
+    assert TTMatrix.kron_sum([first] * 5).ranks == (2,) * 4
+
+
+def test_diagonals():
+    train = TensorTrain.random((2, 3, 2), 2, rng=0)
+    assert np.allclose(TTMatrix.diag(train).full(), np.diag(train.full().ravel()))
+    assert np.allclose(TTMatrix.diag(train).diagonal().full(), train.full())
+
+
+@pytest.mark.parametrize("scale", [1, 1e200, 1e-200])
+def test_a_rounded_product_is_nearly_the_best(scale):
+    shape = (4,) * 7
+    A = sum(TTMatrix.random(shape, shape, 2, rng=k) / 30**k for k in range(5)) * scale
+    x = sum(TensorTrain.random(shape, 2, rng=k) / 30**k for k in range(4)) * scale
+    exact = A @ x
+
+    def error(train):
+        return np.exp((train - exact).log_norm() - exact.log_norm())
+
+    assert error(A.matmul(x, rtol=1e-3, rng=0)) <= 1e-3
+    assert max(A.matmul(x, rtol=1e-3, rng=0).ranks) <= max(exact.round(1e-3).ranks) + 2
+    assert error(A.matmul(x, max_rank=8, rng=0)) <= 1.1 * error(exact.round(max_rank=8))
+
+
+def test_long_chains_stay_in_range():
+    eye, ones = TTMatrix.identity((10,) * 400), TensorTrain.ones((10,) * 400)
+    assert np.isclose((eye + eye).matmul(ones, 1e-6, rng=0)[(3,) * 400], 2)
+    assert np.isclose((eye @ eye).log_norm(), 200 * np.log(10))
+
+
+def test_each_dense_vector_keeps_its_own_scale():
+    A = TTMatrix.kron([1e200 * np.eye(2), 1e200 * np.eye(2), 1e-200 * np.eye(2), 1e-200 * np.eye(2)])
+    vectors = np.outer(np.arange(1, 17), [1e-300, 1, 1e300])
+    assert np.allclose(A @ vectors, vectors, atol=0)
+
+
+def test_scipy_can_solve_with_it(rng):
+    A = TTMatrix.random((3, 4), (2, 3), 3, rng=rng, dtype=complex)
+    b = rng.standard_normal(12)
+    solution = scipy.sparse.linalg.lsqr(A.as_linear_operator(), b, atol=1e-12, btol=1e-12, iter_lim=50)[0]
+    assert np.allclose(solution, np.linalg.lstsq(full(A), b)[0])
+    vectors = rng.standard_normal((2**12, 100))
+    expected = -np.diff(np.pad(vectors, [(1, 1), (0, 0)]), n=2, axis=0)
+    assert np.allclose(quantized_second_difference(12).as_linear_operator() @ vectors, expected)
+
+
+def test_it_is_a_value():
+    cores = [np.ones((1, 2, 3, 1))]
+    A = TTMatrix(cores)
+    cores[0][:] = 5
+    assert (pickle.loads(pickle.dumps(A)).full() == 1).all()
+    with pytest.raises(ValueError, match="read-only"):
+        A.cores[0][:] = 0
+    with pytest.raises(TypeError, match="full"):
+        np.asarray(A)
+
+
+def test_a_huge_matrix_has_a_shape_but_no_dense_form():
+    A = TTMatrix.identity((2,) * 64)
+    assert (A.shape, A.trace()) == ((2**64, 2**64), 2.0**64)
+    assert "..." in repr(A)
+    with pytest.raises(MemoryError, match="GiB"):
+        A.full()
+
+
+A23 = TTMatrix.random((2, 3), (5, 4), 2, rng=0)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: A23 @ TensorTrain.ones((1, 4)), r"\(5, 4\).*\(1, 4\)"),
+        (lambda: A23.matmul(A23), r"\(5, 4\).*\(2, 3\)"),
+        (lambda: A23 @ np.ones(6), r"\(6, 20\).*\(6,\)"),
+        (lambda: np.ones(20) @ A23, r"\(20,\).*\(6, 20\)"),
+        (lambda: A23 + A23.T, r"\(2, 3\) by \(5, 4\) and \(5, 4\) by \(2, 3\)"),
+        (lambda: A23 @ np.full(20, np.nan), "NaN"),
+        (lambda: TTMatrix.kron_sum([np.ones((2, 3))]), r"\(2,\) and \(3,\)"),
+        (lambda: TTMatrix.kron([]), "At least one"),
+        (lambda: TTMatrix.from_dense(np.eye(6), (2, 3), (6,)), "equally many modes"),
+        (lambda: TTMatrix.from_dense(np.eye(6), (2, 2), (3, 3)), r"\(4, 9\), got \(6, 6\)"),
+        (lambda: TTMatrix.from_dense([[np.inf]], (1,), (1,)), "infinity"),
+        (lambda: TTMatrix([np.ones((1, 2, 2, 2)), np.ones((3, 2, 2, 1))]), "does not match"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_mpo_conversion_follows_tensornetwork(rng):
+    A, x = TTMatrix.random((2, 3), (2, 3), 3, rng=rng, dtype=complex), TensorTrain.random((2, 3), 2, rng=rng)
+    mpo = to_mpo(A)
+    mps = tensornetwork.FiniteMPS([core.astype(complex) for core in x.cores])
+    edge = np.ones((1, 1, 1))
+    product = tensornetwork.FiniteDMRG(mps, mpo).two_site_matvec(x.full()[None, ..., None], edge, *mpo, edge)
+    assert np.allclose(product.ravel(), full(A) @ x.full().ravel())
+    assert np.array_equal(from_mpo(mpo).full(), A.full())
+    theirs = from_mpo(tensornetwork.FiniteTFI(-np.ones(4), np.full(5, 0.7), dtype=float))
+    assert np.isclose(np.linalg.eigvalsh(theirs.full())[0], ising(5, 0.7)[1])
+
+
+def test_the_strategy_takes_either_shape_and_shrinks():
+    assert find(tt_matrices(), lambda A: True).shape == (1, 1)
+    assert find(tt_matrices(col_shape=(5, 2)), lambda A: True).shape == (1, 10)
+    assert find(tt_matrices((4, 2), square=True), lambda A: True).col_shape == (4, 2)

@@ -1,0 +1,267 @@
+"""A train from scattered entries: regression on the indices, with one indicator for each value of each."""
+
+import math
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ttalg._checks import check_integer
+from ttalg._types import Array, Seed
+from ttalg.features import OneHot
+from ttalg.linalg.arrays import as_finite, as_shape
+from ttalg.regression.chunk import local_rows
+from ttalg.regression.loop import Sweep, fit
+from ttalg.regression.problem import Problem
+from ttalg.regression.registry import get_solver
+from ttalg.regression.solver import Solver
+from ttalg.train.convergence import warn
+from ttalg.train.cores import cast
+from ttalg.train.entries import checked_indices
+from ttalg.train.products import mode_product
+from ttalg.train.ranks import feasible_ranks
+from ttalg.train.tensor_train import TensorTrain
+
+_HELD_OUT = 0.1
+_EXACT = 1e-10  # A relative error that counts as none.
+_PATIENCE = 3  # Ranks without a better held-out error.
+_RESTART_RANKS = (3, 5, 8)
+
+
+class _Effort(NamedTuple):
+    """The most sweeps of a fit, and the relative gain of a sweep at which it stops."""
+
+    max_sweeps: int
+    tol: float
+
+
+_STEP = _Effort(30, 1e-2)
+_RESTART = _Effort(80, 1e-4)  # It has to cross a plateau first.
+_LAST_TOL = 3e-3
+
+
+class _Indicators(OneHot):
+    """Indicators with a mean square of 1, so that the norm of the weights is the size of a typical entry."""
+
+    def __call__(self, values: ArrayLike) -> Array:
+        indicators = super().__call__(values)
+        return indicators * math.sqrt(indicators.shape[-1])
+
+
+class _Fit(NamedTuple):
+    """Weights in the problem's units, their cap, and relative errors on the fitted and held-out entries."""
+
+    weights: TensorTrain
+    rank: int
+    fitted: float
+    held_out: float
+    finished: bool
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it predicts next to nothing, or poorly and far worse than it fits."""
+        return self.held_out > min(0.8, max(3 * self.fitted, 0.05))
+
+
+@overload
+def complete(
+    indices: ArrayLike,
+    values: ArrayLike,
+    shape: Iterable[int],
+    rank: int | None = ...,
+    *,
+    solver: str | Solver = ...,
+    max_sweeps: int = ...,
+    rng: Seed = ...,
+    return_error: Literal[False] = ...,
+) -> TensorTrain: ...
+@overload
+def complete(
+    indices: ArrayLike,
+    values: ArrayLike,
+    shape: Iterable[int],
+    rank: int | None = ...,
+    *,
+    solver: str | Solver = ...,
+    max_sweeps: int = ...,
+    rng: Seed = ...,
+    return_error: Literal[True],
+) -> tuple[TensorTrain, float]: ...
+def complete(
+    indices: ArrayLike,
+    values: ArrayLike,
+    shape: Iterable[int],
+    rank: int | None = None,
+    *,
+    solver: str | Solver = "als",
+    max_sweeps: int = 300,
+    rng: Seed = None,
+    return_error: bool = False,
+) -> TensorTrain | tuple[TensorTrain, float]:
+    """Fit a train to some entries of a tensor, which fills in the others.
+
+    The rank rises step by step while a tenth of the entries is held out. A last fit then uses them all.
+
+    Parameters
+    ----------
+    indices : (M, N) integer array_like
+    values : (M,) array_like
+        The entries there. They may be noisy, and an index may come more than once.
+    shape : sequence of N ints
+    rank : int, optional
+        The rank to fit; a lower one is kept if it is exact. By default the held-out entries choose.
+    solver : str or Solver
+        Any of `available_solvers`.
+    max_sweeps : int
+        The most sweeps of a fit at the chosen rank.
+    rng : int or numpy.random.Generator, optional
+    return_error : bool
+        Also return the relative error on the held-out entries, noise included, from before the last fit.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the last fit runs out of sweeps, or if the held-out entries show that the tensor was not recovered.
+    UserWarning
+        If a slice holds no entry. It is filled with the mean of the other slices of its mode.
+
+    Examples
+    --------
+    >>> truth = ttalg.TensorTrain.random((8, 8, 8, 8), rank=2, rng=0)
+    >>> indices = np.random.default_rng(1).integers(8, size=(1000, 4))
+    >>> train = ttalg.complete(indices, truth.at(indices), truth.shape, rng=2)
+    >>> train.ranks, (train - truth).norm() < 1e-8 * truth.norm()
+    ((2, 2, 2), True)
+    """
+    shape, generator = as_shape(shape), np.random.default_rng(rng)
+    indices, values = checked_indices(indices, shape), as_finite(values, "the values")
+    if values.shape != indices.shape[:1] or not len(values):
+        raise ValueError(
+            f"Expected one or more indices and a value for each, got {values.shape} and {indices.shape}."
+        )
+    if rank is not None:
+        check_integer("rank", rank)
+    check_integer("max_sweeps", max_sweeps)
+    solver = get_solver(solver) if isinstance(solver, str) else solver
+    if not isinstance(solver, Solver):
+        raise TypeError(f"solver must be a name or an instance of a Solver, not {solver!r}.")
+
+    seen = [np.unique(column) for column in indices.T]
+    features = [_Indicators(tuple(levels.tolist())) for levels in seen]
+    X, y, top = indices.astype(float), values.real.astype(float), rank
+    if values.dtype.kind == "c":
+        # A last mode tells real from imaginary parts. A complex rank is two real ones.
+        X = np.column_stack([np.tile(X, (2, 1)), np.repeat([0, 1], len(X))])
+        y, top = np.concatenate([y, values.imag]), rank and 2 * rank
+        features.append(_Indicators((0, 1)))
+    problem = Problem.build(local_rows(X, y, None), features, 1, 0.0, fit_intercept=False)
+    exact = max(_EXACT, 2 * float(np.finfo(values.dtype).eps))
+    fitter = _Fitter(solver, exact, generator)
+    trial = problem.hold_out(_HELD_OUT, generator.random()) or problem
+    chosen, effort = fitter.search(trial, top), _Effort(max_sweeps, _LAST_TOL)
+    # With this weight, the penalty is that of a Gaussian prior on a core, where the error is the noise.
+    weight = min(chosen.weights.n_parameters / chosen.weights.ndim / problem.n_rows, 1)
+    chosen = fitter.fit(trial, chosen.rank, chosen, effort, weight)
+    last = fitter.fit(problem, chosen.rank, chosen, effort, weight)
+
+    train = _as_tensor(last.weights, seen, shape) * problem.unit
+    train = TensorTrain(cast(train.round(exact, rank).cores, values.dtype))
+    error = chosen.held_out
+    # All entries, or an exact fit to many more entries than it has parameters, need no held-out proof.
+    known = len(np.unique(indices, axis=0))
+    proven = known == train.size or (last.fitted <= exact and known > 4 * train.n_parameters)
+    if chosen.has_failed and not proven:
+        warn(
+            f"complete did not recover the tensor: its relative error is {error:.2e} on held-out entries, "
+            f"and {chosen.fitted:.2e} on the others. It needs more entries, or another rank.",
+            error,
+        )
+    elif not last.finished:
+        warn(f"complete used up max_sweeps at a relative residual of {last.fitted:.2e}.", last.fitted)
+    return (train, error) if return_error else train
+
+
+@dataclass
+class _Fitter:
+    """Fits by one solver. A relative error up to `exact` counts as none."""
+
+    solver: Solver
+    exact: float
+    rng: np.random.Generator
+
+    def search(self, problem: Problem, rank: int | None) -> _Fit:
+        """The best fit from rank 1 up. Scarce entries can trap that, and then fresh starts are tried."""
+        best = self._climb(problem, self.fit(problem, 1, None, _STEP), rank)
+        for first in _RESTART_RANKS:
+            if best.has_failed:
+                start = self.fit(problem, rank or first, None, _RESTART)
+                other = start if start.has_failed else self._climb(problem, start, rank)
+                best = min(best, other, key=lambda result: result.held_out)
+        return best
+
+    def _climb(self, problem: Problem, start: _Fit, rank: int | None) -> _Fit:
+        """Fit rising ranks, each from the last, up to `rank` or for as long as they predict better."""
+        top = max(feasible_ranks(problem.shape, rank), default=1)
+        best = last = start
+        waited = 0
+        while last.rank < top and last.fitted > self.exact:
+            if rank is None and (waited == _PATIENCE or last.held_out > 30 * last.fitted):
+                break
+            higher = min(last.rank + 1 + last.rank // 6, top)
+            last, waited = self.fit(problem, higher, last, _STEP), waited + 1
+            if rank is not None or last.held_out < 0.99 * best.held_out:
+                best, waited = last, 0
+        return best
+
+    def fit(
+        self, problem: Problem, rank: int, start: _Fit | None, effort: _Effort, weight: float = 1
+    ) -> _Fit:
+        """Run the solver under a ridge penalty of `weight` times the loss.
+
+        While the fit is poor, that keeps the entries that were not seen from running wild. An exact fit ends
+        with no penalty, and so with no bias.
+        """
+        weight *= problem.total_weight
+        problem = replace(problem, rank=rank, alpha=weight * (1.0 if start is None else start.fitted) ** 2)
+
+        def fade(train: TensorTrain, record: Sweep) -> bool:
+            error = record.train_error / problem.unit
+            problem.alpha = weight * error**2
+            return error < _EXACT / 1000
+
+        init = None if start is None else start.weights * problem.unit
+        weights, history = fit(
+            problem,
+            self.solver,
+            init=init,
+            max_sweeps=effort.max_sweeps,
+            tol=effort.tol,
+            rng=self.rng,
+            callback=fade,
+        )
+        fitted = history[-1].train_error / problem.unit
+        size = problem.validation_error(TensorTrain.zeros(problem.shape))
+        held_out = (history[-1].validation_error or 0) / problem.unit / size if size else fitted
+        return _Fit(weights, rank, fitted, held_out, len(history) < effort.max_sweeps or fitted <= self.exact)
+
+
+def _as_tensor(weights: TensorTrain, seen: list[Array], shape: tuple[int, ...]) -> TensorTrain:
+    """The model's values on the whole index grid."""
+    train = TensorTrain(core * math.sqrt(core.shape[1]) for core in weights.cores)
+    if train.ndim > len(shape):
+        train = mode_product(train, [1, 1j], -1)
+    cores = []
+    for core, levels, size in zip(train.cores, seen, shape):
+        cores.append(np.repeat(core.mean(axis=1, keepdims=True), size, axis=1))
+        cores[-1][:, levels] = core
+    if empty := {
+        mode: size - len(levels) for mode, (levels, size) in enumerate(zip(seen, shape)) if len(levels) < size
+    }:
+        warnings.warn(
+            f"Some slices hold no entry, and get the mean of the others. Their number, by mode: {empty}.",
+            stacklevel=3,
+        )
+    return TensorTrain(cores)

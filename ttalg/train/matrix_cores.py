@@ -1,0 +1,72 @@
+"""Layouts and constructors for the four-way cores of a TT-matrix: (left rank, row, column, right rank)."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ttalg._types import Array
+from ttalg.train.cores import cast, require_room
+
+
+def fused(cores: Sequence[Array]) -> list[Array]:
+    """Three-way cores, in which each row index and its column index are one mode."""
+    return [core.reshape(len(core), -1, core.shape[-1]) for core in cores]
+
+
+def unfused(cores: Sequence[Array], rows: Sequence[int]) -> list[Array]:
+    """The inverse of `fused`, given the sizes of the row indices. A train's own shape makes it one column."""
+    return [core.reshape(len(core), size, -1, core.shape[-1]) for core, size in zip(cores, rows)]
+
+
+def mirror_matrix(cores: Sequence[Array]) -> list[Array]:
+    """`ttalg.train.cores.mirror` for four-way cores."""
+    return [core.transpose(3, 1, 2, 0) for core in reversed(cores)]
+
+
+def interleaving(rows: Sequence[int], columns: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The axes of a dense matrix, and the order that pairs them. NumPy allows 64, so size 1 is left out."""
+    axes = [(k, side, size) for side, sizes in enumerate((rows, columns)) for k, size in enumerate(sizes)]
+    axes = [axis for axis in axes if axis[2] > 1] or axes[:1]
+    return [axis[2] for axis in axes], sorted(range(len(axes)), key=axes.__getitem__)
+
+
+def eye_cores(rows: Sequence[int], columns: Sequence[int], dtype: np.dtype[Any]) -> list[Array]:
+    """Ones on the diagonal, however rows and columns are split. For equal shapes the ranks are 1.
+
+    The indices before a bond pick a block of `height` by `width` entries. The bond tells how far its corner
+    is below the diagonal, in units of their greatest common divisor, for each block that meets the diagonal.
+    """
+    height, width = math.prod(rows), math.prod(columns)
+    unit, offsets, cores = math.gcd(height, width), np.zeros(1, int), []
+    for n_rows, n_columns in zip(rows, columns):
+        height, width, coarser = height // n_rows, width // n_columns, unit
+        unit = math.gcd(height, width)
+        down, across = height // unit, width // unit
+        require_room([(len(offsets), n_rows, n_columns, down + across)], dtype, "The diagonal of this matrix")
+        steps = np.subtract.outer(np.arange(n_rows) * down, np.arange(n_columns) * across)
+        reached = np.add.outer(offsets * (coarser // unit), steps)
+        offsets = np.arange(1 - down, across)
+        cores.append(np.equal.outer(reached, offsets).astype(dtype))
+    return cores
+
+
+def kron_sum_cores(terms: Sequence[Sequence[Array]]) -> list[Array]:
+    """The Kronecker sum of square matrices, each given by its cores.
+
+    A bond's first index says that no term has acted yet, and its last that one has. The indices between them
+    are those of the term that the bond lies within.
+    """
+    dtype, cores = np.result_type(*{term[0].dtype for term in terms}), []
+    for term in terms:
+        for k, core in enumerate(cast(term, dtype)):
+            left, size, _, right = core.shape
+            top, bottom = int(k > 0), int(k < len(term) - 1)
+            block = np.zeros((top + left + 1, size, size, 1 + right + bottom), dtype)
+            block[0, :, :, 0] = block[-1, :, :, -1] = np.eye(size)
+            block[top:-1, :, :, 1 : 1 + right] = core
+            cores.append(block)
+    cores[0] = cores[0][:1]
+    cores[-1] = cores[-1][..., -1:]
+    return cores
