@@ -85,5 +85,5 @@ def shortfall(capped: bool, stalled: bool) -> str:
     if capped:
         return "The ranks reached max_rank: raise it."
     if stalled:
-        return "It stopped improving: the problem may be singular, or so ill-conditioned that rounding error rules."
+        return "It stopped improving: the problem may be singular, or limited by rounding error."
     return "It ran out of sweeps: raise max_sweeps."
