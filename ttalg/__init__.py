@@ -1,26 +1,40 @@
 """Tensor-train algebra, and regression on tensor trains with plugin solvers."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
+from ttalg import features, linalg
+from ttalg.completion import complete
+from ttalg.dense import fold, khatri_rao, matricize, outer, unfold
+from ttalg.io import load, save
 from ttalg.regression.block import Block
 from ttalg.regression.design import Design
 from ttalg.regression.encoding import Column
 from ttalg.regression.loop import Sweep
-from ttalg.regression.model import TTModel
+from ttalg.regression.model import MultiTargetModel, TTModel
 from ttalg.regression.penalties import LocalPenalty, Penalty, Ridge, Roughness
 from ttalg.regression.problem import Problem
 from ttalg.regression.registry import available_solvers, get_solver, register_solver
 from ttalg.regression.rows import Rows
 from ttalg.regression.site import Site
 from ttalg.regression.solver import Solver, SweepSolver
+from ttalg.train.convergence import ConvergenceWarning
+from ttalg.train.cross import cross
+from ttalg.train.decompose import tt_svd
+from ttalg.train.eigen import eigsh
+from ttalg.train.linear import solve
+from ttalg.train.matrix import TTMatrix
+from ttalg.train.products import inner, kron, mode_product
+from ttalg.train.sums import round_sum
 from ttalg.train.tensor_train import TensorTrain
 
 __all__ = [
     "Block",
     "Column",
+    "ConvergenceWarning",
     "Design",
     "LocalPenalty",
+    "MultiTargetModel",
     "Penalty",
     "Problem",
     "Ridge",
@@ -30,34 +44,55 @@ __all__ = [
     "Solver",
     "Sweep",
     "SweepSolver",
+    "TTForecaster",
+    "TTMatrix",
     "TTModel",
+    "TTRegressor",
     "TensorTrain",
     "available_solvers",
+    "complete",
+    "cross",
+    "datasets",
+    "eigsh",
+    "explain",
+    "features",
+    "fold",
     "get_solver",
+    "inner",
+    "khatri_rao",
+    "kron",
+    "linalg",
+    "load",
+    "matricize",
+    "mode_product",
+    "outer",
+    "plot",
     "register_solver",
+    "round_sum",
+    "save",
+    "solve",
+    "testing",
+    "tt_svd",
+    "unfold",
 ]
 
-_MODULES = {
-    "ttalg.dense": ["unfold", "fold", "matricize", "khatri_rao", "outer"],
-    "ttalg.train.products": ["mode_product", "kron", "inner"],
-    "ttalg.train.decompose": ["tt_svd"],
-    "ttalg.train.sums": ["round_sum"],
-    "ttalg.train.matrix": ["TTMatrix"],
-    "ttalg.train.cross": ["cross"],
-    "ttalg.train.convergence": ["ConvergenceWarning"],
-    "ttalg.train.linear": ["solve"],
-    "ttalg.train.eigen": ["eigsh"],
-    "ttalg.completion": ["complete"],
-    "ttalg.io": ["save", "load"],
-    "ttalg.estimators.regressor": ["TTRegressor"],
-    "ttalg.estimators.forecaster": ["TTForecaster"],
-}
+# These load on first use: scikit-learn alone takes longer to import than all the rest.
+_ESTIMATORS = {"TTForecaster": "forecaster", "TTRegressor": "regressor"}
+_SUBMODULES = ("datasets", "explain", "plot", "testing")
+
+if TYPE_CHECKING:
+    from ttalg import datasets, explain, plot, testing
+    from ttalg.estimators.forecaster import TTForecaster
+    from ttalg.estimators.regressor import TTRegressor
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _ESTIMATORS:
+            return getattr(import_module(f"ttalg.estimators.{_ESTIMATORS[name]}"), name)
+        if name in _SUBMODULES:
+            return import_module(f"ttalg.{name}")
+        raise AttributeError(f"module 'ttalg' has no attribute {name!r}")
 
 
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(module), name)
-    if name in ("features", "explain", "plot", "datasets", "testing", "interop"):
-        return import_module(f"ttalg.{name}")
-    raise AttributeError(f"module 'ttalg' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return __all__
