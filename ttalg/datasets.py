@@ -62,7 +62,7 @@ def mackey_glass(
     Examples
     --------
     >>> ttalg.datasets.mackey_glass(4, step=10).round(4)
-    array([1.2   , 0.4415, 0.2777, 0.9442])
+    array([1.2   , 0.4415, 0.3928, 0.781 ])
     """
     check_integer("n_samples", n_samples)
     check_integer("discard", discard, least=0)

@@ -1,0 +1,251 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+
+from ttalg import TTForecaster, TTRegressor
+from ttalg.datasets import mackey_glass
+from ttalg.features import Legendre
+
+
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
+def quadratic():
+    """A regressor that fits in milliseconds."""
+    return TTRegressor(Legendre(3), 3, 1e-9, random_state=0)
+
+
+@pytest.fixture
+def driven(rng):
+    """y[t] = 0.5 y[t-1] + u[t-1] v[t-2], with the two inputs."""
+    inputs = rng.uniform(-1, 1, (300, 2))
+    return lfilter([1], [1, -0.5], np.roll(inputs[:, 0], 1) * np.roll(inputs[:, 1], 2)), inputs
+
+
+def test_lags_are_counted_from_the_latest_known_value(rng):
+    y, u = rng.standard_normal((2, 200))
+    t = np.arange(6, 200)
+    table = np.column_stack([y[t - 6], y[t - 3], u[t], u[t - 4]])
+    forecaster = TTForecaster([4, 1], [-2, 2], horizon=3, regressor=LinearRegression()).fit(y, u)
+    predicted, by_hand = forecaster.predict(y, u), LinearRegression().fit(table, y[t])
+    assert np.isnan(predicted[:6]).all()
+    np.testing.assert_allclose(predicted[6:], by_hand.predict(table))
+    np.testing.assert_allclose(forecaster.regressor_.coef_, by_hand.coef_)
+
+
+@pytest.mark.parametrize("exog_lags", [2, {0: [1], 1: [2]}])
+def test_a_free_run_follows_a_system_with_two_inputs(driven, exog_lags):
+    y, inputs = driven
+    maps = TTRegressor(Legendre(2, domain=(-3, 3)), 4, 1e-12, random_state=0)
+    forecaster = TTForecaster(1, exog_lags, regressor=maps).fit(y[:200], inputs[:200])
+    np.testing.assert_allclose(forecaster.forecast(y[:200], 100, inputs), y[200:], atol=1e-5)
+
+
+def test_inputs_alone_can_make_the_model(rng):
+    u = rng.uniform(-1, 1, 100)
+    y = np.roll(u, 2) ** 2
+    forecaster = TTForecaster((), 2, regressor=quadratic()).fit(y, u)
+    np.testing.assert_allclose(forecaster.forecast(y[:50], 50, u), y[50:], atol=1e-5)
+
+
+@pytest.mark.parametrize(("horizon", "lags"), [(1, [1, 2]), (4, [1, 3]), (2, [3, 5])])
+@pytest.mark.parametrize("changes", [False, True])
+def test_a_free_run_is_predict_on_its_own_output(horizon, lags, changes):
+    y = mackey_glass(300, discard=100)
+    forecaster = TTForecaster(lags, horizon=horizon, regressor=quadratic(), changes=changes).fit(y)
+    run = forecaster.forecast(y, 11)
+    np.testing.assert_allclose(forecaster.predict(np.append(y, run))[300:], run)
+
+
+@pytest.mark.parametrize("changes", [False, True])
+def test_changing_the_future_changes_no_earlier_prediction(driven, changes):
+    y, inputs = driven
+    forecaster = TTForecaster(2, 2, 3, quadratic(), changes=changes, linear=True).fit(y[:200], inputs[:200])
+    other_y, other_inputs = y.copy(), inputs.copy()
+    other_y[250:], other_inputs[250:] = 1e3, -1e3
+    before, after = forecaster.predict(y, inputs), forecaster.predict(other_y, other_inputs)
+    np.testing.assert_array_equal(before[:253], after[:253])
+    assert before[253] != after[253]
+    runs = [forecaster.forecast(y[:200], 100, u) for u in (inputs, other_inputs)]
+    np.testing.assert_array_equal(runs[0][:53], runs[1][:53])
+
+
+def test_trials_are_scored_only_on_rows_after_those_they_fitted(rng):
+    scored = []
+
+    class Witness(RegressorMixin, BaseEstimator):
+        def fit(self, X, y):
+            self.latest_ = X[:, -1].max()
+            return self
+
+        def predict(self, X):
+            scored.append(X[:, -1].min() - self.latest_)
+            return np.zeros(len(X))
+
+    TTForecaster(2, 1, 5, Witness()).fit(rng.standard_normal(300).cumsum(), exog=np.arange(300))
+    assert min(scored) == 5
+
+
+def test_the_regressor_is_cloned_and_holds_out_its_last_rows(driven):
+    pipeline = make_pipeline(quadratic())
+    assert TTForecaster(2, regressor=pipeline).fit(driven[0]).regressor_[0].shuffle is False
+    assert pipeline[0].shuffle
+    assert not hasattr(pipeline[0], "model_")
+
+
+def test_the_defaults_predict_mackey_glass():
+    y = mackey_glass(600, discard=100)
+    forecaster = TTForecaster([1, 7, 13, 19], horizon=6).fit(y[:300])
+    assert not forecaster.changes_
+    assert rms((forecaster.predict(y) - y)[300:]) < 0.003
+
+
+def test_the_defaults_continue_a_trend_with_seasons(rng):
+    t = np.arange(400)
+    y = 0.05 * t + np.sin(t * np.pi / 6) + 0.1 * rng.standard_normal(400)
+    forecaster = TTForecaster(12).fit(y[:240])
+    assert forecaster.changes_
+    assert rms((forecaster.predict(y) - y)[240:]) < 0.14
+    assert rms(forecaster.forecast(y[:240], 160) - y[240:]) < 0.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_random_walk_is_predicted_not_to_change(seed):
+    y = 100 + np.random.default_rng(seed).standard_t(4, 260).cumsum()
+    np.testing.assert_allclose(TTForecaster(4).fit(y[:200]).predict(y)[4:], y[3:-1], atol=0.1)
+
+
+def test_one_lag_is_enough_for_a_drift(rng):
+    y = (1 + rng.standard_normal(400)).cumsum()
+    assert TTForecaster(1).fit(y).forecast(y, 100)[-1] - y[-1] == pytest.approx(100, rel=0.15)
+
+
+def test_a_slow_response_that_no_line_explains_is_modelled_by_levels(rng):
+    u = np.repeat(rng.uniform(-1, 1, 40), 15)
+    y = lfilter([0, 1], [1, -0.97], u**2) + 0.02 * rng.standard_normal(600)
+    regressor = TTRegressor([Legendre(2, domain=(0, 30)), Legendre(3)], 2, 1e-9, random_state=0)
+    forecaster = TTForecaster(1, 1, regressor=regressor).fit(y[:500], u[:500])
+    assert rms(forecaster.forecast(y[:500], 100, u) - y[500:]) < 0.1
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-150, 0), (1e150, 0), (1, 1e7)])
+@pytest.mark.parametrize("trend", [0, 0.1])
+def test_units_do_not_matter(scale, shift, trend):
+    y = mackey_glass(200, step=3, discard=30, noise=0.01, rng=0) + trend * np.arange(200)
+    forecaster = TTForecaster(3, regressor=TTRegressor(Legendre(3), 3, 0.1, random_state=0), linear=True)
+    expected = forecaster.fit(y).forecast(y, 5)
+    moved = y * scale + shift
+    np.testing.assert_allclose((forecaster.fit(moved).forecast(moved, 5) - shift) / scale, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("y", "following"), [([7] * 30, [7, 7]), (range(14), [14, 15])])
+def test_the_plainest_series(y, following):
+    np.testing.assert_allclose(TTForecaster(2).fit(list(y)).forecast(list(y), 2), following)
+
+
+def test_a_free_run_of_an_explosive_model_stays_bounded():
+    y = (-1.05) ** np.arange(60)
+    run = TTForecaster(1, regressor=LinearRegression()).fit(y).forecast(y, 500)
+    assert (run.min(), run.max()) == pytest.approx((y.min() - np.ptp(y) / 2, y.max() + np.ptp(y) / 2))
+
+
+def test_a_fit_that_would_run_away_is_steadied(rng):
+    # Only faint noise tells the lag of y from the lags of u, and least squares uses it to find a pole at -1.7.
+    y = np.sin(np.arange(1000) / 3) + 1e-3 * rng.standard_normal(1000)
+    y, u = y[1:], y[1:] + 2 * y[:-1] + 6e-4 * rng.standard_normal(999)
+    assert LinearRegression().fit(np.column_stack([y[:-1], u[1:], u[:-1]]), y[1:]).coef_[0] < -1.5
+    forecaster = TTForecaster(1, [0, 1], regressor=LinearRegression()).fit(y, u)
+    assert rms(forecaster.forecast(y[:10], 989, u) - y[10:]) < 0.01
+
+
+def test_a_limit_that_the_series_rests_at_is_kept_until_it_is_passed(rng):
+    u = rng.uniform(-1, 1, 300)
+    y = np.minimum(np.roll(u, 1), 0.5)
+    forecaster = TTForecaster(1, 1, regressor=LinearRegression()).fit(y, u)
+    assert forecaster.forecast(y[:5], 295, u).max() == np.nanmax(forecaster.predict(y, u)) == 0.5
+    assert forecaster.predict([0.6, 0], [1, 0])[1] > 0.5
+
+
+def test_gaps_cost_only_the_rows_that_touch_them(rng):
+    u = rng.standard_normal(120)
+    y = lfilter([0, 1], [1, -0.5], u)
+    holed_y, holed_u = y.copy(), u.copy()
+    holed_y[30] = holed_u[60] = np.nan
+    forecaster = TTForecaster([1, 5], 1, regressor=LinearRegression()).fit(holed_y, holed_u)
+    expected = y.copy()
+    expected[[0, 1, 2, 3, 4, 31, 35, 61]] = np.nan
+    np.testing.assert_allclose(forecaster.predict(holed_y, holed_u), expected, atol=1e-9)
+    masked = np.ma.array(y, mask=np.isnan(holed_y))
+    np.testing.assert_allclose(forecaster.predict(masked, holed_u), expected, atol=1e-9)
+    with pytest.raises(ValueError, match=r"y has a gap \(NaN\) in row 30"):
+        forecaster.forecast(holed_y[:33], 5, u[:38])
+    with pytest.raises(ValueError, match=r"exog has a gap \(NaN\) in row 60"):
+        forecaster.forecast(y[:50], 70, holed_u)
+
+
+WAVE = np.sin(np.arange(50.0))
+
+
+@pytest.mark.parametrize(
+    ("settings", "data", "cause"),
+    [
+        ({"lags": 45}, [WAVE], "too short: it has 50 values.*at least 55"),
+        ({}, [np.where(np.arange(50) % 2, WAVE, np.nan)], "Gaps"),
+        ({}, [np.append(WAVE, np.inf)], "infinity, in row 50"),
+        ({}, [np.ones((50, 2))], "one series"),
+        ({}, [3.0], "one row for each time"),
+        ({}, [["a"] * 50], "real numbers"),
+        ({}, [WAVE + 1j], "real numbers"),
+        ({"lags": [0, 1]}, [WAVE], "lags must be an integer of at least 1, not 0"),
+        ({"lags": [1, 1]}, [WAVE], "twice"),
+        ({"lags": 1.5}, [WAVE], "lags must be an integer"),
+        ({"lags": ()}, [WAVE], "nothing to predict from"),
+        ({"horizon": 0}, [WAVE], "horizon"),
+        ({"changes": "yes"}, [WAVE], "changes must be"),
+        ({"lags": (), "exog_lags": 1, "changes": True}, [WAVE, WAVE], "at least one lag"),
+        ({"exog_lags": 1}, [WAVE], "give both"),
+        ({}, [WAVE, WAVE], "give both"),
+        ({"exog_lags": [-1]}, [WAVE, WAVE], "at least 0"),
+        ({"exog_lags": {"rain": 1}}, [WAVE, WAVE], "keys"),
+        ({"exog_lags": 1}, [WAVE, WAVE[1:]], "50 rows that go with y, and has 49"),
+    ],
+)
+def test_fit_names_the_cause_of_a_refusal(settings, data, cause):
+    with pytest.raises(ValueError, match=cause):
+        TTForecaster(**{"lags": 2, **settings}).fit(*data)
+
+
+def test_a_fitted_forecaster_names_the_cause_of_a_refusal(driven):
+    y, inputs = driven
+    forecaster = TTForecaster(3, 1, regressor=LinearRegression())
+    with pytest.raises(NotFittedError):
+        forecaster.predict(y, inputs)
+    forecaster.fit(y, inputs)
+    assert np.isnan(forecaster.predict(y[:2], inputs[:2])).all()
+    for arguments, cause in [
+        ((y[:2], 5, inputs[:7]), "too short"),
+        ((y, 5, inputs), "5 for the steps ahead"),
+        ((y[:10], 5, inputs), "5 for the steps ahead"),
+        ((y, 5), "2 columns of exog"),
+        ((y, 0, inputs), "steps"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            forecaster.forecast(*arguments)
+
+
+def test_a_forecaster_survives_pickling_cloning_and_a_failed_fit(driven):
+    y = driven[0]
+    y.flags.writeable = False
+    forecaster = TTForecaster(2, regressor=quadratic()).fit(y)
+    expected = forecaster.forecast(y, 5)
+    with pytest.raises(ValueError, match="too short"):
+        forecaster.fit(y[:3])
+    for twin in (forecaster, pickle.loads(pickle.dumps(forecaster)), clone(forecaster).fit(y)):
+        np.testing.assert_array_equal(twin.forecast(y, 5), expected)
