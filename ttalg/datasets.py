@@ -66,7 +66,8 @@ def mackey_glass(
     """
     check_integer("n_samples", n_samples)
     check_integer("discard", discard, least=0)
-    for name, value in dict(delay=delay, step=step, start=start, history=history, noise=noise).items():
+    settings = {"delay": delay, "step": step, "start": start, "history": history, "noise": noise}
+    for name, value in settings.items():
         check_non_negative(name, value)
     if not delay or not step:
         raise ValueError(f"delay and step must be positive, and are {delay!r} and {step!r}.")

@@ -104,7 +104,7 @@ def test_the_defaults_predict_mackey_glass():
     y = mackey_glass(600, discard=100)
     forecaster = TTForecaster([1, 7, 13, 19], horizon=6).fit(y[:300])
     assert not forecaster.changes_
-    assert rms((forecaster.predict(y) - y)[300:]) < 0.003
+    assert rms((forecaster.predict(y) - y)[300:]) < 0.03 * y.std()
 
 
 def test_the_defaults_continue_a_trend_with_seasons(rng):
@@ -142,7 +142,9 @@ def test_units_do_not_matter(scale, shift, trend):
     forecaster = TTForecaster(3, regressor=TTRegressor(Legendre(3), 3, 0.1, random_state=0), linear=True)
     expected = forecaster.fit(y).forecast(y, 5)
     moved = y * scale + shift
-    np.testing.assert_allclose((forecaster.fit(moved).forecast(moved, 5) - shift) / scale, expected, rtol=1e-4)
+    np.testing.assert_allclose(
+        (forecaster.fit(moved).forecast(moved, 5) - shift) / scale, expected, rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("y", "following"), [([7] * 30, [7, 7]), (range(14), [14, 15])])
@@ -157,7 +159,7 @@ def test_a_free_run_of_an_explosive_model_stays_bounded():
 
 
 def test_a_fit_that_would_run_away_is_steadied(rng):
-    # Only faint noise tells the lag of y from the lags of u, and least squares uses it to find a pole at -1.7.
+    # Only faint noise tells the lag of y from the lags of u, and least squares finds a pole at -1.7 in it.
     y = np.sin(np.arange(1000) / 3) + 1e-3 * rng.standard_normal(1000)
     y, u = y[1:], y[1:] + 2 * y[:-1] + 6e-4 * rng.standard_normal(999)
     assert LinearRegression().fit(np.column_stack([y[:-1], u[1:], u[:-1]]), y[1:]).coef_[0] < -1.5

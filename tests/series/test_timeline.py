@@ -67,9 +67,15 @@ def test_trading_days_count_as_steps():
         (DAYS[::-1], "not sorted"),
         (DAYS.insert(5, DAYS[5])[:60], "repeats a time: 2021-03-06"),
         (DAYS.insert(5, pd.NaT)[:60], "missing time, in row 5"),
-        (pd.date_range("2021-03-01", periods=61).delete(9), "uneven: it goes from 2021-03-09.* to 2021-03-11"),
+        (
+            pd.date_range("2021-03-01", periods=61).delete(9),
+            "uneven: it goes from 2021-03-09.* to 2021-03-11",
+        ),
         (pd.bdate_range("2021-03-01", periods=80).delete(range(20, 40)), "uneven"),
-        (pd.period_range("2020-01", periods=61, freq="M").delete(3), "uneven: it goes from 2020-03 to 2020-05"),
+        (
+            pd.period_range("2020-01", periods=61, freq="M").delete(3),
+            "uneven: it goes from 2020-03 to 2020-05",
+        ),
         (pd.RangeIndex(61).delete(1), "uneven: it goes from 0 to 2"),
         (pd.Index(np.arange(60) ** 1.1), "uneven"),
         (pd.Index([f"row {n}" for n in range(60)]), "neither times nor numbers"),

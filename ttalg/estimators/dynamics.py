@@ -21,7 +21,7 @@ _RUNS, _RUN_LENGTH = 32, 200  # The free runs that check a fit.
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """``base + line(inputs) + weight * regressor(inputs)``, on rows whose first `n_lags` columns are lags of y.
+    """``base + line(inputs) + weight * regressor(inputs)``, on rows that begin with `n_lags` lags of y.
 
     For levels the base is 0 and the inputs are the row. For changes, see `_as_changes`.
     """
@@ -163,7 +163,9 @@ def _fit_changes(pairs: Pairs, regressor: Any, linear: bool) -> Dynamics:
     usual = inputs[:, pairs.n_lags :].mean(axis=0) @ slopes[pairs.n_lags :]
     rest = change - inputs @ slopes + usual
     drift = rest.mean() * earned_weight(np.full(len(rest), rest.mean()), rest, pairs.gap, plain=1.6)
-    return Dynamics(pairs.n_lags, True, Line(slopes, drift - usual), clone(regressor).fit(inputs, rest - drift))
+    return Dynamics(
+        pairs.n_lags, True, Line(slopes, drift - usual), clone(regressor).fit(inputs, rest - drift)
+    )
 
 
 def _as_changes(table: Array, n_lags: int) -> tuple[Array, Array]:

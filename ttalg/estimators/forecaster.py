@@ -15,7 +15,7 @@ from ttalg.estimators.defaults import is_auto
 from ttalg.estimators.dynamics import Pairs, band, fit_dynamics, steadied
 from ttalg.estimators.lags import Lags, Layout
 from ttalg.estimators.regressor import TTRegressor
-from ttalg.estimators.timeline import Clock, Record, check_aligned
+from ttalg.estimators.timeline import Clock, Record, check_aligned, labelled_like, labels_ahead
 
 _LEAST_PAIRS = 10
 _WIDENING = 4.0  # How fast the band of a wandering series widens: ranges of y for each length of its record.
@@ -133,7 +133,7 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         predicted = np.full(len(values), np.nan)
         if len(times):
             predicted[times] = self._dynamics(table)
-        return _like(y, predicted, series.index)
+        return labelled_like(y, predicted, series.index)
 
     def forecast(self, y: ArrayLike, steps: int, exog: ArrayLike | None = None) -> Any:
         """Continue `y` by `steps` values, feeding each prediction back as a lag.
@@ -155,20 +155,12 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         check_integer("steps", steps)
         require_memory(64 * steps, f"A forecast of {steps:,} steps")
         values, series, clock = self._values(y, exog, steps)
-        start = len(series.values)
-        self._layout.check_history(values, start)
-        index = None
-        if series.index is not None:
-            if hasattr(exog, "iloc"):
-                index = exog.index[start : start + steps]  # type: ignore[union-attr]
-            elif clock is not None:
-                index = clock.after(series.index, steps)
-            else:
-                raise ValueError("One value does not tell how the index of y goes on. Pass two, or an array.")
+        self._layout.check_history(values, len(series.values))
+        index = labels_ahead(series, exog, clock, steps)
         low, high = band(np.append(series.values, self._range))
         widening = self._widening * np.arange(1, steps + 1)
         run = self._layout.run_free(self._dynamics, values[None], low - widening, high + widening)
-        return _like(y, run[0], index)
+        return labelled_like(y, run[0], index)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "regressor_")
@@ -182,12 +174,16 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"The fit had {self._n_inputs} columns of exog, and this call has {count}.")
         if inputs and inputs.names and self._names and inputs.names != self._names:
             if set(inputs.names) != set(self._names):
-                raise ValueError(f"exog must have the columns {list(self._names)}, and has {list(inputs.names)}.")
+                raise ValueError(
+                    f"exog must have the columns {list(self._names)}, and has {list(inputs.names)}."
+                )
             inputs = Record(inputs.values[:, [inputs.names.index(name) for name in self._names]])
         return _stack(series, inputs, steps), series, clock
 
 
-def _read(y: Any, exog: Any, steps: int, expected: Clock | None) -> tuple[Record, Record | None, Clock | None]:
+def _read(
+    y: Any, exog: Any, steps: int, expected: Clock | None
+) -> tuple[Record, Record | None, Clock | None]:
     series = Record.read(y, "y")
     if series.values.shape[1] != 1:
         raise ValueError(f"y must be one series, and has shape {series.values.shape}. Pass others as exog.")
@@ -235,12 +231,3 @@ def _in_time_order(regressor: Any) -> Any:
         if isinstance(part, TTRegressor):
             part.set_params(shuffle=False)
     return regressor
-
-
-def _like(y: Any, values: Array, index: Any) -> Any:
-    """`values` as a Series with the name of y, if y is a pandas object."""
-    if not hasattr(y, "iloc"):
-        return values
-    import pandas as pd
-
-    return pd.Series(values, index, name=y.name if y.ndim == 1 else y.columns[0])

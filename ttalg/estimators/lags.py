@@ -24,7 +24,9 @@ class Layout(NamedTuple):
     delays: Array
 
     @classmethod
-    def of(cls, lags: Lags, exog_lags: Lags | Mapping[Any, Lags], horizon: int, names: Sequence[Any]) -> "Layout":
+    def of(
+        cls, lags: Lags, exog_lags: Lags | Mapping[Any, Lags], horizon: int, names: Sequence[Any]
+    ) -> "Layout":
         """From the settings of `TTForecaster`, for inputs with these names."""
         check_integer("horizon", horizon)
         if not isinstance(exog_lags, Mapping):
@@ -62,7 +64,7 @@ class Layout(NamedTuple):
         return times[complete], table[complete]
 
     def run_free(self, model: Callable[[Array], Array], records: Array, low: Array, high: Array) -> Array:
-        """Overwrite the end of y in each of the (B, T, K) `records` with the model's own output, and return it.
+        """Overwrite the end of y in each of the (B, T, K) `records` with the model's output, and return it.
 
         `low` and `high` bound the output, and have one entry for each step.
         """
@@ -79,7 +81,9 @@ class Layout(NamedTuple):
     def check_history(self, values: Array, start: int) -> None:
         """Raise a ValueError unless all that a free run from `start` reads, and does not write, is there."""
         if start < self.reach:
-            raise ValueError(f"y is too short: it has {start} values, and the lags reach {self.reach} steps back.")
+            raise ValueError(
+                f"y is too short: it has {start} values, and the lags reach {self.reach} steps back."
+            )
         for source, delay in zip(self.sources, self.delays):
             stop = len(values) - delay if source else min(start, len(values) - delay)
             gaps = np.isnan(values[start - delay : stop, source])

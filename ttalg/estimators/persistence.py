@@ -47,8 +47,8 @@ def walk_forward(X: Array, y: Array, gap: int) -> tuple[Array, Array]:
 def is_settled(series: Array) -> bool:
     """Whether the series crosses its mean too often to be a random walk or to hold a trend.
 
-    This is Breitung's variance ratio: the size of the running sum, against that of the series. It is 0.1 for a
-    straight line, typically 0.06 for a random walk, and falls as 1 / length for a stationary series.
+    This is Breitung's variance ratio: the size of the running sum, against that of the series. It is 0.1
+    for a straight line, typically 0.06 for a random walk, and falls as 1 / length for a stationary series.
     """
     values = _standardised(series)[0]
     return bool(np.mean(np.cumsum(values) ** 2) < _SETTLED * len(values) ** 2)

@@ -57,7 +57,9 @@ def check_aligned(y: Record, exog: Record, steps: int) -> None:
     if labelled and not exog.index[:length].equals(y.index):
         for row, (ours, theirs) in enumerate(zip(y.index, exog.index)):
             if ours != theirs:
-                raise ValueError(f"exog is not aligned with y: row {row} is {theirs!r} in exog, {ours!r} in y.")
+                raise ValueError(
+                    f"exog is not aligned with y: row {row} is {theirs!r} in exog, {ours!r} in y."
+                )
 
 
 class Clock(NamedTuple):
@@ -68,7 +70,7 @@ class Clock(NamedTuple):
 
     @classmethod
     def of(cls, index: Any, what: str, expected: "Clock | None" = None) -> "Clock | None":
-        """The clock of an index, which must agree with an `expected` one of its kind. None if there is none."""
+        """The clock of an index, if it has one. It must agree with an `expected` one of the same kind."""
         if index is None:
             return None
         times = _times(index, what)
@@ -90,8 +92,9 @@ class Clock(NamedTuple):
         spacings = (points[1:] - points[:-1]).to_series()
         row = int(abs(spacings - spacings.median()).argmax())
         raise ValueError(
-            f"The index of {what} is uneven: it goes from {times[row]} to {times[row + 1]}, and its usual step "
-            f"is {spacings.median()}. Mark missing times as NaN, with .asfreq() or .reindex(). {_OPT_OUT}"
+            f"The index of {what} is uneven: it goes from {times[row]} to {times[row + 1]}, and its usual "
+            f"step is {spacings.median()}. Mark missing times as NaN, with .asfreq() or .reindex(). "
+            f"{_OPT_OUT}"
         )
 
     def after(self, index: Any, steps: int) -> Any:
@@ -101,7 +104,9 @@ class Clock(NamedTuple):
         times = _times(index, "y")
         if self.kind == "DatetimeIndex":
             freq = "B" if self.step == _TRADING_DAY else self.step
-            return pd.date_range(times[-1], periods=steps + 1, freq=freq, name=index.name, unit=times.unit)[1:]
+            return pd.date_range(times[-1], periods=steps + 1, freq=freq, name=index.name, unit=times.unit)[
+                1:
+            ]
         return pd.Index([times[-1] + self.step * ahead for ahead in range(1, steps + 1)], name=index.name)
 
     def _keeps(self, times: Any) -> bool:
@@ -118,8 +123,32 @@ class Clock(NamedTuple):
             days = times.tz_localize(None).to_numpy().astype("M8[D]")
             closed = np.busday_count(days[:-1], days[1:]) - 1
             few = closed.sum() <= _HOLIDAYS * len(days) + _LONGEST_CLOSURE
-            return bool(few and np.is_busday(days).all() and np.all((closed >= 0) & (closed <= _LONGEST_CLOSURE)))
-        return not len(times) or bool(np.all(times == pd.date_range(times[0], periods=len(times), freq=self.step)))
+            return bool(
+                few and np.is_busday(days).all() and np.all((closed >= 0) & (closed <= _LONGEST_CLOSURE))
+            )
+        return not len(times) or bool(
+            np.all(times == pd.date_range(times[0], periods=len(times), freq=self.step))
+        )
+
+
+def labels_ahead(y: Record, exog: Any, clock: Clock | None, steps: int) -> Any:
+    """The index of a forecast: that of `exog` if it has one, or else y's continued. None for an array."""
+    if y.index is None:
+        return None
+    if hasattr(exog, "iloc"):
+        return exog.index[len(y.index) :][:steps]
+    if clock is None:
+        raise ValueError("One value does not tell how the index of y goes on. Pass two, or an array.")
+    return clock.after(y.index, steps)
+
+
+def labelled_like(y: Any, values: Array, index: Any) -> Any:
+    """`values` as a Series with the name of y, if y is a pandas object."""
+    if not hasattr(y, "iloc"):
+        return values
+    import pandas as pd
+
+    return pd.Series(values, index, name=y.name if y.ndim == 1 else y.columns[0])
 
 
 def _times(index: Any, what: str) -> Any:
