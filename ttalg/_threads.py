@@ -70,3 +70,8 @@ def map_shares(function: Callable[[Sequence[Item]], Result], items: Sequence[Ite
             return [function(first), *(future.result() for future in futures)]
         finally:
             wait(futures)
+
+
+def map_each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """``function`` of each item, in order, on the package's threads."""
+    return [result for share in map_shares(lambda share: [*map(function, share)], items) for result in share]

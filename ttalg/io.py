@@ -19,8 +19,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from ttalg import features
 from ttalg._memory import require_memory
 from ttalg._types import Array
+from ttalg.regression.model import MultiTargetModel, TTModel
 from ttalg.train.tensor_train import TensorTrain
 
 VERSION = 1
@@ -34,8 +36,25 @@ class _Kind(NamedTuple):
     build: Callable[..., Any]  # Takes the fields as keywords, and checks them.
 
 
+def _by_attributes(cls: type, *names: str) -> _Kind:
+    """The kind of a class whose constructor takes the attributes with these names."""
+    return _Kind(cls, lambda obj: {name: getattr(obj, name) for name in names}, cls)
+
+
 _KINDS = {
-    "TensorTrain": _Kind(TensorTrain, lambda train: {"cores": train.cores}, TensorTrain),
+    "TensorTrain": _by_attributes(TensorTrain, "cores"),
+    "TTModel": _by_attributes(TTModel, "weights", "features", "means", "intercept", "schema"),
+    "MultiTargetModel": _by_attributes(MultiTargetModel, "models"),
+    "Schema": _by_attributes(features.Schema, "fields", "names"),
+    "Field": _by_attributes(features.Field, "kind", "levels"),
+    "Polynomial": _by_attributes(features.Polynomial, "size", "domain"),
+    "Chebyshev": _by_attributes(features.Chebyshev, "size", "domain"),
+    "Legendre": _by_attributes(features.Legendre, "size", "domain"),
+    "Fourier": _by_attributes(features.Fourier, "size", "domain"),
+    "BSpline": _by_attributes(features.BSpline, "size", "degree", "domain"),
+    "OneHot": _by_attributes(features.OneHot, "categories"),
+    "LearnedCurve": _by_attributes(features.LearnedCurve, "knots", "coefficients", "trend", "missing"),
+    "LearnedLevels": _by_attributes(features.LearnedLevels, "levels", "coefficients"),
 }
 
 
@@ -44,7 +63,7 @@ class _NewerFile(Exception):
 
 
 def save(path: str | os.PathLike[str], obj: Any) -> None:
-    """Write a train to a .npz file that `load`, in this or any later release, reads back exactly.
+    """Write a train or a fitted model to a .npz file that `load`, in any later release too, reads exactly.
 
     The file is written under another name and then moved into place, so a failure leaves what was at `path`
     untouched. No suffix is added to `path`.
@@ -60,8 +79,9 @@ def save(path: str | os.PathLike[str], obj: Any) -> None:
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"save takes the path first and the object second, got {type(path).__name__} first.")
-    if not isinstance(obj, tuple(kind.cls for kind in _KINDS.values())):
-        raise TypeError(f"Cannot save a {type(obj).__name__}. These can be saved: {', '.join(_KINDS)}.")
+    if type(obj) not in (kind.cls for kind in _KINDS.values()):
+        remedy = "Save its model_." if hasattr(obj, "model_") else f"These can be saved: {', '.join(_KINDS)}."
+        raise TypeError(f"Cannot save a {type(obj).__name__}. {remedy}")
     arrays: dict[str, Any] = {}
     header = {"format": "ttalg", "version": VERSION, "content": _encode(obj, arrays)}
     with _replacing(Path(path)) as file:
@@ -106,7 +126,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _encode(value: Any, arrays: dict[str, Array]) -> Any:
     """`value` as strict JSON, with its arrays moved to `arrays`."""
     for name, kind in _KINDS.items():
-        if isinstance(value, kind.cls):
+        if type(value) is kind.cls:  # A subclass would come back without its own behaviour.
             fields = {key: _encode(field, arrays) for key, field in kind.fields(value).items()}
             return {"kind": name, "fields": fields}
     if isinstance(value, np.generic):
@@ -115,7 +135,7 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
         name = f"array_{len(arrays)}"
         arrays[name] = value
         return {"array": name}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return [_encode(item, arrays) for item in value]
     if isinstance(value, dict):
         return {"pairs": [_encode(pair, arrays) for pair in value.items()]}

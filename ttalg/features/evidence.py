@@ -7,19 +7,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
-from ttalg._threads import map_shares
+from ttalg._threads import map_each
 from ttalg._types import Array
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _TILE = 96  # Rows of the kernel matrix at a time, which then stay in cache through all columns.
 _ALONE = 2**19  # Entries of column kernels below which threads cost more than they save.
-
-
-def map_each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """``function`` of each item, in order, on the package's threads."""
-    return [result for share in map_shares(lambda share: [*map(function, share)], items) for result in share]
 
 
 class Batch(NamedTuple):

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from ttalg._threads import serial_blas
+from ttalg._threads import map_each, serial_blas
 from ttalg._types import Array
 from ttalg.features.base import FeatureMap
 from ttalg.features.bases import Polynomial
-from ttalg.features.evidence import Batch, map_each
+from ttalg.features.evidence import Batch
 from ttalg.features.kernels import ColumnKernel, CurveKernel, LevelKernel
 from ttalg.features.prior import DETAILED, NEARLY_LINEAR, PLAIN, Prior, screen
 

@@ -17,6 +17,7 @@ Level: TypeAlias = str | float | None
 
 _MANY_LEVELS = 32
 _MAX_LEVELS = 4096
+_DTYPES = {"number": "f8", "date": "M8[us]", "duration": "m8[us]"}
 _TYPES = {
     "number": (Real, Decimal, np.bool_),
     "date": (datetime.date, np.datetime64),
@@ -44,7 +45,7 @@ class Field(NamedTuple):
             values, codes = column.tolist(), {level: code for code, level in enumerate(self.levels)}
             known = {value: codes.get(_level(value), np.nan) for value in set(values)}
             return np.array([known[value] for value in values], dtype=float)
-        wanted = {"number": "f8", "date": "M8[us]", "duration": "m8[us]"}[self.kind]
+        wanted = _DTYPES[self.kind]
         if column.dtype.kind in "OUS":
             parse = datetime.datetime.fromisoformat if self.kind == "date" else str
             values = [parse(value) if isinstance(value, str) else value for value in column.tolist()]
@@ -56,6 +57,12 @@ class Field(NamedTuple):
         if self.kind == "number":
             return column
         return np.asarray((column.astype(wanted) - np.zeros((), wanted)) / np.timedelta64(1, "s"))
+
+    def decode(self, values: Array) -> Array:
+        """The inverse of `encode`, for values that are not missing."""
+        if self.kind == "category":
+            return np.array(self.levels, dtype=object)[values.astype(int)]
+        return values if self.kind == "number" else (1e6 * values).round().astype(_DTYPES[self.kind])
 
 
 @dataclass(frozen=True)
@@ -98,13 +105,18 @@ class Schema:
         """Whether every column holds plain numbers."""
         return all(field.kind == "number" for field in self.fields)
 
-    def encode(self, X: Any) -> Array:
-        """A table with these columns as an (M, N) matrix. An array of numbers is not copied."""
+    def check(self, X: Any) -> Any:
+        """`X` as a DataFrame or an array, once its columns are found to match in number and in name."""
         table, names = as_table(X), _names(X)
         if table.shape[1] != len(self.fields):
             raise ValueError(f"X must have shape (rows, {len(self.fields)}), and has shape {table.shape}.")
         if names is not None and self.names is not None and names != tuple(self.names):
             raise ValueError(f"X must have the columns {list(self.names)}, and has {list(names)}.")
+        return table
+
+    def encode(self, X: Any) -> Array:
+        """A table with these columns as an (M, N) matrix. An array of numbers is not copied."""
+        table = self.check(X)
         if self.is_numeric and holds_numbers(table):
             return np.asarray(table)
         matrix = np.empty(table.shape, order="F")

@@ -7,13 +7,14 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ttalg._threads import map_shares
+from ttalg._threads import map_each
 from ttalg._types import Array
 from ttalg.features import FeatureMap, Field, Schema
 from ttalg.regression.encoding import encode
 from ttalg.regression.side import advance
 from ttalg.train.tensor_train import TensorTrain
 
+_BATCH = 2**16  # Rows that are turned into floats at a time.
 _BLOCK = 2**12
 
 
@@ -66,15 +67,13 @@ class TTModel:
 
     def __call__(self, X: ArrayLike) -> Array:
         """The predictions, of shape (M,). Rows are read by blocks, so memory is bounded."""
-        table = self.columns.encode(X)
-        predictions = np.empty(len(table))
-
-        def fill(starts: Sequence[int]) -> None:
-            for start in starts:
-                predictions[start : start + _BLOCK] = self._predict(table[start : start + _BLOCK])
-
-        starts = range(0, len(table), _BLOCK)
-        fill(starts) if len(starts) <= 1 else map_shares(fill, starts)
+        table = self.columns.check(X)
+        rows, predictions = getattr(table, "iloc", table), np.empty(len(table))
+        for start in range(0, len(table), _BATCH):
+            matrix = self.columns.encode(rows[start : start + _BATCH])
+            blocks = [matrix[first : first + _BLOCK] for first in range(0, len(matrix), _BLOCK)]
+            parts = map_each(self._predict, blocks) if len(blocks) > 1 else [self._predict(matrix)]
+            predictions[start : start + _BATCH] = np.concatenate(parts)
         return predictions
 
     def _predict(self, block: Array) -> Array:
