@@ -86,7 +86,9 @@ def sobol(regressor: Any, X: ArrayLike) -> Sobol:
     means, spreads = [], []
     for column, core in enumerate(cores):
         mean = _mean(model, table, column)
-        covariance = sum((phi.T - mean).T @ (phi.T - mean) for phi in _features(model, table[:, column], column))
+        covariance = sum(
+            (phi.T - mean).T @ (phi.T - mean) for phi in _features(model, table[:, column], column)
+        )
         values, vectors = np.linalg.eigh(covariance / len(table))
         means.append(mean @ core)
         spreads.append((vectors * np.sqrt(values.clip(0))).T @ core)
@@ -105,10 +107,14 @@ def sobol(regressor: Any, X: ArrayLike) -> Sobol:
             second[one, other] = second[other, one] = np.sum((carried @ closings[other]) ** 2)
             carried = carried @ means[other]
     # Summed by the first column that fluctuates, which avoids the cancellation in E[f²] - E[f]².
-    variance = float(sum(np.vdot(opening @ right, opening) for opening, right in zip(openings, right_squares[1:])))
+    variance = float(
+        sum(np.vdot(opening @ right, opening) for opening, right in zip(openings, right_squares[1:]))
+    )
     is_constant = variance <= (1e-14 * lefts[-1].item()) ** 2
     shares = (np.asarray(part) / (np.inf if is_constant else variance) for part in (first, total, second))
-    return Sobol(next(shares), next(shares), next(shares), _names(model), variance * scale * scale * (not is_constant))
+    return Sobol(
+        next(shares), next(shares), next(shares), _names(model), variance * scale * scale * (not is_constant)
+    )
 
 
 def main_effect(regressor: Any, X: ArrayLike, column: int | str, values: ArrayLike | None = None) -> Effect:
@@ -255,7 +261,9 @@ def _position(names: Sequence[str], column: int | str) -> int:
 def _features(model: TTModel, values: Array, column: int) -> Iterator[Array]:
     """The features of a column's values, as (S, M) blocks."""
     for start in range(0, len(values), _BLOCK):
-        yield encode(model.features[column], values[start : start + _BLOCK].astype(float), model.means[column])
+        yield encode(
+            model.features[column], values[start : start + _BLOCK].astype(float), model.means[column]
+        )
 
 
 def _mean(model: TTModel, table: Array, column: int) -> Array:

@@ -53,7 +53,7 @@ _KINDS = {
     "Fourier": _by_attributes(features.Fourier, "size", "domain"),
     "BSpline": _by_attributes(features.BSpline, "size", "degree", "domain"),
     "OneHot": _by_attributes(features.OneHot, "categories"),
-    "LearnedCurve": _by_attributes(features.LearnedCurve, "knots", "coefficients", "trend", "missing"),
+    "LearnedCurve": _by_attributes(features.LearnedCurve, "knots", "coefficients", "trend", "reach", "missing"),
     "LearnedLevels": _by_attributes(features.LearnedLevels, "levels", "coefficients"),
 }
 

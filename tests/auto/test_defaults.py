@@ -44,10 +44,10 @@ def test_the_evidence_is_a_normal_density_and_its_gradient_is_right(kernels, rng
         return -stats.multivariate_normal(cov=signal * covariance).logpdf(batch.y)
 
     tables, pull_backs = zip(*(kernel.table(row) for kernel, row in zip(kernels, settings)))
-    value, by_tables, by_alpha = batch.evidence(tables, 0.3)
-    constant = 60 * np.log(2 * np.pi * np.e) - np.log(batch.root).sum()
+    value, by_tables, by_noise = batch.evidence(tables, 0.3)
+    constant = 60 * np.log(2 * np.pi * np.e)
     assert value + constant == pytest.approx(dense(0))
-    slope = np.vdot([back(table) for back, table in zip(pull_backs, by_tables)], direction) + by_alpha
+    slope = np.vdot([back(table) for back, table in zip(pull_backs, by_tables)], direction) + by_noise.sum() / 0.3
     assert slope == pytest.approx((dense(1e-5) - dense(-1e-5)) / 2e-5, rel=1e-6)
 
 

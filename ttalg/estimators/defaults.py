@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ttalg._types import Seed
+from ttalg._types import Array, Seed
 from ttalg.features import FeatureMap, Schema
 from ttalg.features.learning import C, learn_features
 from ttalg.regression.chunk import Chunk, local_rows, sample
@@ -77,7 +77,8 @@ def make_plan(
     if features is None:
         rows = _weighted_sample(data, size)
         categorical = [field.kind == "category" for field in schema.fields]
-        features, learned = learn_features(rows.X, rows.y, rows.weights, categorical, generator)
+        learned = learn_features(rows.X, rows.y, rows.weights, categorical, generator)
+        features = learned.features
     if is_auto(rank) and isinstance(init, TensorTrain) and not solver.adapts_rank:
         rank = max(init.ranks, default=1)
     problem = Problem.build(
@@ -90,8 +91,11 @@ def make_plan(
         validation=validation,
     )
     problem.alpha_is_free = is_auto(alpha)
+    natural = _unit_alpha(problem) if learned is None else max(learned.alpha, 1e-10 * problem.total_weight)
     if is_auto(alpha):
-        problem.alpha = _unit_alpha(problem) if learned is None else learned
+        problem.alpha = natural
+        if learned is not None and learned.gap_noise.any():
+            problem = replace(problem, data=problem.data.map(_discount_gaps, learned.gap_noise))
     # Learned features come with the alpha for a ridge penalty. Any other is the solver's or needs a search.
     is_known = learned is not None and type(problem.penalty) is Ridge
     seek_alpha = is_auto(alpha) and not is_known and not solver.chooses_alpha
@@ -106,7 +110,7 @@ def make_plan(
     ranks = _ladder(small, 2 if learned is None else 4) if is_auto(rank) else [rank]
     start, sweeps = init, _MAX_SWEEPS
     if learned is not None:
-        ridge = replace(small, penalty=Ridge(), alpha=learned, validation_data=None)
+        ridge = replace(small, penalty=Ridge(), alpha=natural, validation_data=None)
         chosen, start = _grow_to_optimum(ridge, ranks, generator)
         ranks, sweeps = [chosen], _sweeps(replace(problem, rank=chosen), 3, 20)
     elif solver.adapts_rank:
@@ -135,6 +139,11 @@ def _counts(chunk: Chunk) -> tuple[int, int]:
 
 def _with_weight(chunk: Chunk) -> Chunk:
     return chunk.take(chunk.root_weights() > 0)
+
+
+def _discount_gaps(chunk: Chunk, gap_noise: Array) -> Chunk:
+    """These rows weighted by the inverse of their noise, which is greater where values are missing."""
+    return replace(chunk, weights=chunk.root_weights() ** 2 / (1 + np.isnan(chunk.X) @ gap_noise))
 
 
 def _local(rows: Chunk) -> Rows[Chunk]:

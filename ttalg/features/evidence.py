@@ -32,10 +32,10 @@ class Batch(NamedTuple):
     y: Array
     root: Array
 
-    def evidence(self, tables: Sequence[Array], alpha: float) -> tuple[float, list[Array], float]:
-        """The negative log likelihood, and its gradients with respect to each table and to alpha.
+    def evidence(self, tables: Sequence[Array], alpha: float) -> tuple[float, list[Array], Array]:
+        """The negative log likelihood, and its gradients by each table and by the log of each row's noise.
 
-        The covariance is ``signal * (K + alpha I)``, at the signal variance that is most likely.
+        The covariance is ``signal * (K + alpha / weights)``, at the signal variance that is most likely.
         """
         halves = [basis @ table for basis, table in zip(self.bases, tables)]
         kernel, y = self._lower_kernel(halves), self.y * self.root
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
             raise FloatingPointError("The kernel matrix of the learned features is not positive definite.")
         dual = lapack.dpotrs(factor, y)[0]
         signal = y @ dual / len(y) + 1e-300
-        value = len(y) / 2 * np.log(signal) + np.log(factor.diagonal()).sum()
+        value = len(y) / 2 * np.log(signal) + np.log(factor.diagonal() / self.root).sum()
         dual /= np.sqrt(signal)
         inverse = lapack.dpotri(factor, overwrite_c=True)[0].T
 
@@ -61,7 +61,7 @@ class Batch(NamedTuple):
             return shares
 
         by_table = [sum(shares[1:], shares[0]) for shares in zip(*self._map_tiles(gradients))]
-        return float(value), by_table, float(np.trace(inverse) - dual @ dual) / 2
+        return float(value), by_table, alpha * (inverse.diagonal() - dual**2) / 2
 
     def leave_one_out(self, tables: Sequence[Array], alphas: Array) -> tuple[float, Array, Array]:
         """The best of `alphas`, each row's weighted error when it is left out, and those errors studentised."""

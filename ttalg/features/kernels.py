@@ -20,8 +20,10 @@ from ttalg.features.learned import LearnedCurve, LearnedLevels
 Table: TypeAlias = tuple[Array, Callable[[Array], Array]]
 
 _FEW_VALUES = 32
+_REPEATED_VALUES = 256
 _RANK_NODES = 10
 _MAX_LEVELS = 1024
+_REACH = 4  # How far a trend continues, in widths of the middle nine tenths of the distinct values.
 
 
 class ColumnKernel(ABC):
@@ -119,8 +121,10 @@ class CurveKernel(ColumnKernel):
         self._centre, self._width = distinct[len(distinct) // 2], distinct[-1] - distinct[0]
         scaled = self._scaled(distinct)
         rank = _smooth_rank(scaled, counts)
-        if len(distinct) <= min(size, _FEW_VALUES):
-            steps = (len(distinct) - 1) * (size // len(distinct) if between else 1)
+        # Values that recur may be codes, unrelated to their neighbours. A fine grid gives each its own point.
+        recur = size > _FEW_VALUES and len(distinct) <= min(_REPEATED_VALUES, len(self._seen) / 8)
+        if recur or len(distinct) <= min(size, _FEW_VALUES):
+            steps = (len(distinct) - 1) * max(between * size // len(distinct), 1)
             points = np.interp(np.linspace(0, len(distinct) - 1, steps + 1), range(len(distinct)), distinct)
             self._degree, breaks = 1, np.unique(points)
         else:
@@ -145,7 +149,7 @@ class CurveKernel(ColumnKernel):
 
     def table(self, settings: Array) -> Table:
         linear, smooth, rough, length, rough_length = np.exp(settings[:5])
-        warp, blend = special.expit(settings[5:])
+        warp, blend = special.expit(settings[5:7])
         stretch = (self._rank_distance - self._distance) * (5**0.5 / length)
         radius = self._distance * (5**0.5 / length) + warp * stretch
         decay, rough_radius = np.exp(-radius), self._rank_distance / rough_length
@@ -190,7 +194,8 @@ class CurveKernel(ColumnKernel):
         centred = self._scaled(self._seen) - self._scaled(self._seen).mean()
         trend = (centred @ self._splines(self._seen)) @ curves / (centred @ centred)
         missing = self._mean @ curves + coefficients[-1] if self._has_gaps else None
-        return LearnedCurve(self._knots, curves, trend, missing)
+        reach = _REACH * float(np.ptp(np.quantile(np.unique(self._seen), [0.05, 0.95])))
+        return LearnedCurve(self._knots, curves, trend, reach, missing)
 
     @cached_property
     def _mean(self) -> Array:

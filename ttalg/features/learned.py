@@ -11,14 +11,13 @@ from ttalg._types import Array
 from ttalg.features.base import FeatureMap
 
 _BEND = 0.03  # In widths of the training range: how far past an end the slope at that end holds.
-_REACH = 3.0  # And how far the trend holds.
 
 
 class LearnedCurve(FeatureMap):
     """Learned functions of a numeric column, stored as splines over its training range.
 
     Past an end of the range, each function keeps its slope at that end for 3% of the range's width, then
-    follows its `trend` up to three widths from the end, and is constant from there on.
+    follows its `trend`, and is constant from the distance `reach` on.
 
     Parameters
     ----------
@@ -26,12 +25,14 @@ class LearnedCurve(FeatureMap):
     coefficients : (K, S) array
     trend : (S,) array
         The rise of each function's least-squares line over the width of the range.
+    reach : float
     missing : (S,) array, optional
         The features of a missing value, if the training column had some.
 
     Examples
     --------
-    >>> line = ttalg.features.LearnedCurve(np.array([0, 0, 1, 1.0]), np.array([[0.0], [2.0]]), np.array([2.0]))
+    >>> knots, coefficients = np.array([0, 0, 1, 1.0]), np.array([[0.0], [2.0]])
+    >>> line = ttalg.features.LearnedCurve(knots, coefficients, trend=np.array([2.0]), reach=3)
     >>> line([0.5, 2, 1e9]).ravel()
     array([1., 4., 8.])
     """
@@ -39,6 +40,7 @@ class LearnedCurve(FeatureMap):
     knots: Array
     coefficients: Array
     trend: Array
+    reach: float
     missing: Array | None = None
 
     def __repr__(self) -> str:
@@ -51,8 +53,7 @@ class LearnedCurve(FeatureMap):
         features: Array = self._spline(inside)
         (outside,) = np.nonzero(inside != values)
         if len(outside):
-            width = high - low
-            far = (values[outside] - inside[outside]).clip(-_REACH * width, _REACH * width)[:, None] / width
+            far = (values[outside] - inside[outside]).clip(-self.reach, self.reach)[:, None] / (high - low)
             near = far.clip(-_BEND, _BEND)
             features[outside] += near * np.where(near < 0, *self._end_slopes) + (far - near) * self.trend
             if self.missing is not None:

@@ -7,7 +7,7 @@ docs/guide/defaults.rst describes the steps.
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -18,9 +18,9 @@ from ttalg.features.base import FeatureMap
 from ttalg.features.bases import Polynomial
 from ttalg.features.evidence import Batch
 from ttalg.features.kernels import ColumnKernel, CurveKernel, LevelKernel
-from ttalg.features.prior import DETAILED, NEARLY_LINEAR, PLAIN, Prior, screen
+from ttalg.features.prior import DETAILED, LEAST_ALPHA, NEARLY_LINEAR, PLAIN, Prior, screen
 
-C = dict(P=50000, pw=0.25, W=3e8, nb=12, bs=250, fine=96, it2=15, eps=0.1, per=16, extra=100, it=25, g2=600)
+C = dict(few=0, P=50000, pw=0.25, W=3e8, nb=12, bs=250, fine=96, it2=15, eps=0.1, per=16, extra=100, it=25, g2=600)
 
 _PILOT_ROWS = 500
 _SCREENED_ROWS = 5000
@@ -28,26 +28,44 @@ _JOINT_ROWS = 1000  # Modelled at once, at a cost that grows with their cube.
 _CLEAN = 0.15  # The share of unexplained variance below which the likelihood tends to have several optima.
 
 
+class Learned(NamedTuple):
+    """What `learn_features` found.
+
+    Attributes
+    ----------
+    features : list of FeatureMap
+    alpha : float
+        The ridge weight: the ratio of noise to signal.
+    gap_noise : (N,) array
+        The noise that a missing value in each column adds to a row, relative to that of a complete row.
+    """
+
+    features: list[FeatureMap]
+    alpha: float
+    gap_noise: Array
+
+
 def learn_features(
     X: Array, y: Array, weights: Array | None, categorical: Sequence[bool], rng: np.random.Generator
-) -> tuple[list[FeatureMap], float]:
-    """One map for each column of an (M, N) float table, and the ridge weight that goes with them.
+) -> Learned:
+    """One map for each column of an (M, N) float table, and the noise that goes with them.
 
     NaN in `X` marks a missing value. The `weights` are positive.
     """
     features: list[FeatureMap] = [Polynomial(1, domain=(0.0, 1.0))] * X.shape[1]
     weights = np.ones(len(y)) if weights is None else weights
     varying = [n for n, x in enumerate(X.T) if len(np.unique(x)) > 1]
-    alpha = 1e-8
+    alpha, gap_noise = LEAST_ALPHA, np.zeros(X.shape[1])
     if varying and y.min() < y.max():
         order = rng.permutation(len(y))
         root = np.sqrt(weights[order] / weights.mean())
         with serial_blas():
             study = _Study(X[np.ix_(order, varying)], y[order], root, [categorical[n] for n in varying])
             vector, alpha = study.learn()
+            gap_noise[varying] = study.gap_noise(vector)
             for column, feature in zip(varying, study.features(vector, alpha)):
                 features[column] = feature
-    return features, alpha * float(weights.mean())
+    return Learned(features, alpha * float(weights.mean()), gap_noise)
 
 
 class _Study:
@@ -58,7 +76,7 @@ class _Study:
         self.n_rows, self.n_columns = X.shape
         self.y = self.target = self._standardised(y)
         self.trust = 1.0
-        self.prior = Prior(self.n_columns)
+        self.prior = Prior(self.n_rows, self.n_columns)
         self.kernels = self._kernels(32 if self.n_columns < 30 else 16)
 
     def learn(self) -> tuple[Array, float]:
@@ -68,17 +86,22 @@ class _Study:
         is_small = self.n_rows <= joint * (1.4 if self.n_columns <= 12 else 1)
         rows = np.arange(self.n_rows if is_small else joint)
         starts = self._pilot(rows[:_PILOT_ROWS])
-        batch = self._batch(rows, self.target)
         if len(starts) > 1:
-            starts = [min((self._climb([batch], start, 8) for start in starts), key=lambda end: end.fun).x]
-        vector = self._climb([batch], starts[0], C["it"]).x
+            starts = [min((self._climb([rows], start, 8) for start in starts), key=lambda end: end.fun).x]
+        vector = self._climb([rows], starts[0], C["it"]).x
         if is_small:  # The true target may be noisier than the softened one.
             alphas = self.prior.alpha(vector) * np.logspace(0, 2, 9)
-            return vector, batch._replace(y=self.y).leave_one_out(self._tables(vector), alphas)[0]
+            batch = self._batch(rows, self.y)
+            root = self.root / np.sqrt(1 + np.isnan(self.X) @ self.gap_noise(vector))
+            return vector, batch._replace(root=root).leave_one_out(self._tables(vector), alphas)[0]
         groups = [rows[: C["g2"]], *self._neighbourhoods(vector, math.ceil(C["nb"] * affordable), C["bs"])]
         self.kernels = self._kernels(min(max(12 * C["fine"] // self.n_columns, 16), C["fine"]))
-        vector = self._climb([self._batch(group, self.target) for group in groups], vector, C["it2"]).x
+        vector = self._climb(groups, vector, C["it2"]).x
         return vector, self.prior.alpha(vector)
+
+    def gap_noise(self, vector: Array) -> Array:
+        """As in `Learned`. A column without gaps here has none."""
+        return np.asarray(np.exp(self.prior.settings(vector)[:, -1]) * np.isnan(self.X).any(axis=0))
 
     def features(self, vector: Array, alpha: float) -> list[FeatureMap]:
         """The eigenfunctions that so many rows can tell from noise, the strongest first, up to a budget."""
@@ -86,7 +109,7 @@ class _Study:
             256 if self.n_rows > _JOINT_ROWS and self.n_columns < 30 else 64, between=True
         )
         spectra = [kernel.eigenfunctions(row) for kernel, row in zip(kernels, self.prior.settings(vector))]
-        budget = C["per"] * min(self.n_columns, 12) + 2 * self.n_columns + min(self.n_rows // 50, C["extra"])
+        budget = C["per"] * min(max(self.n_columns, 6), 12) + 2 * self.n_columns + min(self.n_rows // 25, C["extra"])
         curves = [values for kernel, (values, _) in zip(kernels, spectra) if isinstance(kernel, CurveKernel)]
         ranked = np.sort(np.concatenate([*curves, np.zeros(budget + 1)]))[::-1]
         least = max(C["eps"] * alpha / self.n_rows, ranked[budget], 1e-13)
@@ -99,7 +122,7 @@ class _Study:
         """Learn from a rough fit how noisy the target is, allow for that, and return the starts worth trying."""
         relevance = screen(self.X[:_SCREENED_ROWS], self.y[:_SCREENED_ROWS])
         batch, alphas = self._batch(rows, self.y), np.logspace(-8, 1, 19)
-        rough = self._climb([batch], self.prior.vector(PLAIN, relevance), 3).x
+        rough = self._climb([rows], self.prior.vector(PLAIN, relevance), 3).x
         _, errors, studentised = batch.leave_one_out(self._tables(rough), alphas[8:])
         unexplained = float(np.mean(errors**2))
         self._allow_for_noise(min(4 * unexplained, 1), studentised)
@@ -121,15 +144,23 @@ class _Study:
         kurtosis = np.mean(errors**4) / (np.mean(errors**2) ** 2 or 1.0)
         self.trust = (2 / max(kurtosis - 1, 2)) ** noisiness * (1 - 0.3 * noisiness)
 
-    def _climb(self, batches: Sequence[Batch], start: Array, steps: int) -> Any:
-        """Raise the posterior for about `steps` evaluations, or until it has all but stopped rising."""
+    def _climb(self, groups: Sequence[Array], start: Array, steps: int) -> Any:
+        """Raise the posterior, given groups of rows, for about `steps` evaluations or until it is flat."""
+
+        gaps = [np.isnan(self.X[rows]) for rows in groups]
+        batches = [self._batch(rows, self.target) for rows in groups]
 
         def objective(vector: Array) -> tuple[float, Array]:
             alpha, settings = self.prior.alpha(vector), self.prior.settings(vector)
-            tables, pull_backs = zip(*(kernel.table(row) for kernel, row in zip(self.kernels, settings)))
-            values, by_tables, by_alpha = zip(*map_each(lambda batch: batch.evidence(tables, alpha), batches))
-            by_settings = np.array([back(sum(shares)) for back, shares in zip(pull_backs, zip(*by_tables))])
-            gradient = self.prior.pull_back(vector, sum(by_alpha), by_settings)
+            tables, pull_backs = zip(*(kernel.table(row) for kernel, row in zip(self.kernels, settings[:, :-1])))
+            gap_noise = np.exp(settings[:, -1])
+            noises = [1 + gap @ gap_noise for gap in gaps]
+            weighted = [batch._replace(root=batch.root / np.sqrt(noise)) for batch, noise in zip(batches, noises)]
+            values, by_tables, by_noises = zip(*map_each(lambda batch: batch.evidence(tables, alpha), weighted))
+            by_kernels = [back(sum(shares)) for back, shares in zip(pull_backs, zip(*by_tables))]
+            by_gaps = gap_noise * sum(by / noise @ gap for by, noise, gap in zip(by_noises, noises, gaps))
+            by_settings = np.column_stack([np.array(by_kernels), by_gaps])
+            gradient = self.prior.pull_back(vector, sum(map(np.sum, by_noises)), by_settings)
             pull = self.prior.precision * vector
             return self.trust * sum(values) + pull @ vector / 2, self.trust * gradient + pull
 

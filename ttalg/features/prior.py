@@ -8,10 +8,11 @@ from scipy import stats
 
 from ttalg._types import Array
 
-# In the order of `ColumnKernel`: linear, smooth, rough, length, rough length, warp, blend.
-_CENTRE = np.array([-1.0, 0.0, -2.5, 1.0, -0.5, 1.0, 0.0])
-_SPREAD = np.array([1.0, 1.0, 1.5, 1.0, 1.0, 1.5, 1.5])
-_RELEVANCE = np.array([1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0])
+# In the order of `ColumnKernel`: linear, smooth, rough, length, rough length, warp, blend. The last
+# is the log of the noise that a gap in the column adds to a row, relative to the noise of a complete row.
+_CENTRE = np.array([-1.0, 0.0, -4.0, 1.0, -0.5, 0.0, -0.5, 0.0])
+_SPREAD = np.array([1.0, 1.0, 1.5, 1.0, 1.0, 1.5, 1.5, 1.5])
+_RELEVANCE = np.array([1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0])
 _SHARED_SPREAD = 2.0
 _ALPHA_CENTRE, _ALPHA_SPREAD, _ALPHA_STEP = -2.0, 5.0, 0.3
 
@@ -26,9 +27,9 @@ class Start(NamedTuple):
     shift: tuple[float, ...]
 
 
-PLAIN = Start(-3.0, (0, 0, 0, 0, 0, 0, 0))
-DETAILED = Start(-6.0, (0, 1, -1.5, -0.5, 0, 0, 0))
-NEARLY_LINEAR = Start(-7.0, (-2, -6, -10.5, 1, 0, -3, 0))
+PLAIN = Start(-3.0, (0, 0, 0, 0, 0, 0, 0, 0))
+DETAILED = Start(-6.0, (0, 1, -0.5, -0.5, 0, 0, 0, 0))
+NEARLY_LINEAR = Start(-7.0, (-2, -6, -9, 1, 0, -2, 0, 0))
 
 
 class Prior:
@@ -36,7 +37,8 @@ class Prior:
 
     The vector holds log alpha, a row that all columns share, and a row for each. A row has an entry for each
     setting, and one for relevance, which moves the three weights together. Columns thus borrow strength from
-    each other. The weights fall with the number of columns, so a wide table starts out nearly additive.
+    each other. The weights are lower for many columns or few rows, so such a table starts out nearly
+    additive.
 
     Attributes
     ----------
@@ -44,8 +46,8 @@ class Prior:
         The negative log prior is ``sum(precision * vector**2) / 2``.
     """
 
-    def __init__(self, n_columns: int) -> None:
-        self._centre = _CENTRE - _RELEVANCE * math.log(max(n_columns / 3, 1))
+    def __init__(self, n_rows: int, n_columns: int) -> None:
+        self._centre = _CENTRE - _RELEVANCE * math.log(max(n_columns / 3, 1) * (1 + 40 / n_rows))
         self._mixing = np.vstack([np.eye(len(_CENTRE)), _RELEVANCE])
         self._steps = np.tile(np.append(_SPREAD, 1.0), (n_columns + 1, 1))
         self._steps[0] = 1.5 / math.sqrt(n_columns)  # The shared row acts through every column.
@@ -68,10 +70,10 @@ class Prior:
         rows = (vector[1:].reshape(self._steps.shape) * self._steps) @ self._mixing
         return np.asarray((self._centre + rows[0] + rows[1:]).clip(-30, 12))
 
-    def pull_back(self, vector: Array, by_alpha: float, by_settings: Array) -> Array:
-        """A gradient with respect to the vector, from those with respect to alpha and the settings."""
+    def pull_back(self, vector: Array, by_log_alpha: float, by_settings: Array) -> Array:
+        """A gradient with respect to the vector, from those with respect to log alpha and the settings."""
         rows = np.vstack([by_settings.sum(axis=0), by_settings]) @ self._mixing.T
-        return np.append(by_alpha * (self.alpha(vector) - LEAST_ALPHA) * _ALPHA_STEP, rows * self._steps)
+        return np.append(by_log_alpha * (1 - LEAST_ALPHA / self.alpha(vector)) * _ALPHA_STEP, rows * self._steps)
 
 
 def screen(X: Array, y: Array) -> Array:
