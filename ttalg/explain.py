@@ -224,7 +224,7 @@ def _effect(
 
 
 def _grid(values: Array, every: bool) -> Array:
-    """The distinct values. Many numbers give way to points that are even in rank, and points even in value."""
+    """The distinct values. Many numbers give way to points that are even in rank or in value."""
     distinct = np.unique(values[~np.isnan(values)]).astype(float)
     if every or len(distinct) <= 2 * _GRID:
         return distinct

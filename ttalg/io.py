@@ -23,6 +23,7 @@ from ttalg import features
 from ttalg._memory import require_memory
 from ttalg._types import Array
 from ttalg.regression.model import MultiTargetModel, TTModel
+from ttalg.train.matrix import TTMatrix
 from ttalg.train.tensor_train import TensorTrain
 
 VERSION = 1
@@ -43,6 +44,7 @@ def _by_attributes(cls: type, *names: str) -> _Kind:
 
 _KINDS = {
     "TensorTrain": _by_attributes(TensorTrain, "cores"),
+    "TTMatrix": _by_attributes(TTMatrix, "cores"),
     "TTModel": _by_attributes(TTModel, "weights", "features", "means", "intercept", "schema"),
     "MultiTargetModel": _by_attributes(MultiTargetModel, "models"),
     "Schema": _by_attributes(features.Schema, "fields", "names"),
@@ -53,7 +55,9 @@ _KINDS = {
     "Fourier": _by_attributes(features.Fourier, "size", "domain"),
     "BSpline": _by_attributes(features.BSpline, "size", "degree", "domain"),
     "OneHot": _by_attributes(features.OneHot, "categories"),
-    "LearnedCurve": _by_attributes(features.LearnedCurve, "knots", "coefficients", "trend", "reach", "missing"),
+    "LearnedCurve": _by_attributes(
+        features.LearnedCurve, "knots", "coefficients", "trend", "reach", "missing"
+    ),
     "LearnedLevels": _by_attributes(features.LearnedLevels, "levels", "coefficients"),
 }
 

@@ -32,6 +32,12 @@ def test_round_trip(tmp_path_factory, train):
     assert same(ttalg.load(str(path)), train)
 
 
+def test_a_matrix_comes_back_as_one(path):
+    dense = np.arange(36.0).reshape(6, 6)
+    ttalg.save(path, ttalg.TTMatrix.from_dense(dense, (2, 3), (3, 2)))
+    np.testing.assert_allclose(ttalg.load(path).full(), dense, atol=1e-12)
+
+
 def test_a_version_1_file_opens_here_and_in_plain_numpy():
     assert ttalg.load(VERSION_1).full().tolist() == [[9, 12, 15], [19, 26, 33]]
     with np.load(VERSION_1) as file:

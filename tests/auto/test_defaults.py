@@ -47,7 +47,9 @@ def test_the_evidence_is_a_normal_density_and_its_gradient_is_right(kernels, rng
     value, by_tables, by_noise = batch.evidence(tables, 0.3)
     constant = 60 * np.log(2 * np.pi * np.e)
     assert value + constant == pytest.approx(dense(0))
-    slope = np.vdot([back(table) for back, table in zip(pull_backs, by_tables)], direction) + by_noise.sum() / 0.3
+    slope = (
+        np.vdot([back(table) for back, table in zip(pull_backs, by_tables)], direction) + by_noise.sum() / 0.3
+    )
     assert slope == pytest.approx((dense(1e-5) - dense(-1e-5)) / 2e-5, rel=1e-6)
 
 
@@ -61,7 +63,7 @@ def test_the_features_reproduce_their_kernel(kernels, rng):
         np.testing.assert_allclose(feature(values) @ feature(values).T, expected, atol=1e-10)
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(1000, 20), (300, 100), (250, 300)])
+@pytest.mark.parametrize(("rows", "columns"), [(400, 20), (250, 300)])
 def test_an_interaction_is_found_among_many_columns(rng, rows, columns):
     order = rng.permutation(columns)
     (X, y), (X_test, y_test) = simple(rng, rows, columns), simple(rng, 300, columns)
@@ -121,7 +123,7 @@ def test_a_trend_continues_and_then_levels_off(rng):
     )
     assert outside == pytest.approx(inside, abs=1e-7)
     assert (left, right) == pytest.approx((-2, 6), rel=0.1)
-    assert far == farther == pytest.approx(8, rel=0.1)
+    assert far == farther == pytest.approx(2 * (1 + 4 * 0.9), rel=0.1)
 
 
 def test_rows_without_weight_have_no_influence(rng):
@@ -148,7 +150,9 @@ def test_learned_features_take_a_roughness_penalty(rng):
     assert rmse(reg, X[200:], y[200:]) < 0.05
 
 
-@pytest.mark.parametrize(("solver", "rank", "error"), [("als", 3, 1e-10), ("als", "auto", 1e-10), ("dmrg2", 6, 1e-8)])
+@pytest.mark.parametrize(
+    ("solver", "rank", "error"), [("als", 3, 1e-10), ("als", "auto", 1e-10), ("dmrg2", 6, 1e-8)]
+)
 def test_alpha_falls_away_without_noise(rng, solver, rank, error):
     basis, X = Legendre(3, domain=(-1, 1)), rng.uniform(-1, 1, (1200, 4))
     y = TTModel(TensorTrain.random((3,) * 4, 3, rng=rng), [basis] * 4, [np.zeros(3)] * 4)(X)

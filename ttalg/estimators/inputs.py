@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 
 from ttalg.features import Schema
 from ttalg.features.schema import as_table
-from ttalg.regression.chunk import Chunk, local_rows
+from ttalg.regression.chunk import Chunk, count_weighted, local_rows
 from ttalg.regression.model import MultiTargetModel, TTModel
 from ttalg.regression.rows import LocalRows, Rows
 
@@ -68,7 +68,7 @@ def rows_by_target(schema: Schema, X: Any, y: Any, sample_weight: Any) -> list[R
         rows: Rows[Chunk] = lazy.rows(partial(_read, schema), y=y, sample_weight=sample_weight)
     else:
         rows = _read(schema, _in_memory(X), y, sample_weight)
-    if not rows.sum(_count_weighted):
+    if not rows.sum(count_weighted):
         raise ValueError("There is nothing to fit: there are no rows, or every sample weight is zero.")
     return [rows.map(_with_target, target) for target in range(int(np.prod(target_shape(y))))]
 
@@ -93,10 +93,6 @@ def _read(schema: Schema, X: Any, y: Any, weights: Any, start: int = 0) -> Local
         if (weights < 0).any():
             raise ValueError(f"sample_weight must have no negative weight, and has {weights.min()}.")
     return local_rows(X, y if y.ndim == 2 else y[:, None], weights, start)
-
-
-def _count_weighted(chunk: Chunk) -> int:
-    return int(np.count_nonzero(chunk.root_weights()))
 
 
 def _with_target(chunk: Chunk, target: int) -> Chunk:

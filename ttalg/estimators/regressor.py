@@ -143,7 +143,7 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             Each of several targets gets a model of its own.
         sample_weight : (M,) array, optional
         X_val, y_val, sample_weight_val : optional
-            Validation rows. They are scored after each sweep, guide the search for alpha, and are not fitted.
+            Validation rows. They are scored after each sweep, stand in for any hold-out, and are not fitted.
         """
         if (X_val is None) != (y_val is None):
             raise ValueError("Validation rows need both X_val and y_val.")

@@ -64,7 +64,7 @@ class Batch(NamedTuple):
         return float(value), by_table, alpha * (inverse.diagonal() - dual**2) / 2
 
     def leave_one_out(self, tables: Sequence[Array], alphas: Array) -> tuple[float, Array, Array]:
-        """The best of `alphas`, each row's weighted error when it is left out, and those errors studentised."""
+        """The best of `alphas`, each row's weighted error when it is left out, and the same studentised."""
         kernel = self._lower_kernel([basis @ table for basis, table in zip(self.bases, tables)])
         values, vectors = np.linalg.eigh(kernel, UPLO="L")
         filters = 1 / (values.clip(0)[:, None] + alphas)

@@ -209,7 +209,7 @@ class CurveKernel(ColumnKernel):
 
 
 def _smooth_rank(distinct: Array, counts: Array) -> Any:
-    """A smooth, rising function that is close to a value's rank. Ties count half, so they crowd out nothing."""
+    """A smooth, rising function close to a value's rank. Ties count half, so they crowd out nothing."""
     rank = (np.linspace(0, 1, len(distinct)) + (np.cumsum(counts) - counts / 2) / counts.sum()) / 2
     nodes = np.searchsorted(rank, np.linspace(rank[0], rank[-1], _RANK_NODES))
     places, first = np.unique(distinct[nodes], return_index=True)

@@ -20,11 +20,10 @@ from ttalg.features.evidence import Batch
 from ttalg.features.kernels import ColumnKernel, CurveKernel, LevelKernel
 from ttalg.features.prior import DETAILED, LEAST_ALPHA, NEARLY_LINEAR, PLAIN, Prior, screen
 
-C = dict(few=0, P=50000, pw=0.25, W=3e8, nb=12, bs=250, fine=96, it2=15, eps=0.1, per=16, extra=100, it=25, g2=600)
-
 _PILOT_ROWS = 500
 _SCREENED_ROWS = 5000
 _JOINT_ROWS = 1000  # Modelled at once, at a cost that grows with their cube.
+_SPREAD_ROWS, _GROUPS, _GROUP_ROWS = 600, 12, 250  # For the refinement on a larger table.
 _CLEAN = 0.15  # The share of unexplained variance below which the likelihood tends to have several optima.
 
 
@@ -60,7 +59,7 @@ def learn_features(
         order = rng.permutation(len(y))
         root = np.sqrt(weights[order] / weights.mean())
         with serial_blas():
-            study = _Study(X[np.ix_(order, varying)], y[order], root, [categorical[n] for n in varying])
+            study = _Study(X[order[:, None], varying], y[order], root, [categorical[n] for n in varying])
             vector, alpha = study.learn()
             gap_noise[varying] = study.gap_noise(vector)
             for column, feature in zip(varying, study.features(vector, alpha)):
@@ -88,15 +87,15 @@ class _Study:
         starts = self._pilot(rows[:_PILOT_ROWS])
         if len(starts) > 1:
             starts = [min((self._climb([rows], start, 8) for start in starts), key=lambda end: end.fun).x]
-        vector = self._climb([rows], starts[0], C["it"]).x
+        vector = self._climb([rows], starts[0], 25).x
         if is_small:  # The true target may be noisier than the softened one.
             alphas = self.prior.alpha(vector) * np.logspace(0, 2, 9)
             batch = self._batch(rows, self.y)
             root = self.root / np.sqrt(1 + np.isnan(self.X) @ self.gap_noise(vector))
             return vector, batch._replace(root=root).leave_one_out(self._tables(vector), alphas)[0]
-        groups = [rows[: C["g2"]], *self._neighbourhoods(vector, math.ceil(C["nb"] * affordable), C["bs"])]
-        self.kernels = self._kernels(min(max(12 * C["fine"] // self.n_columns, 16), C["fine"]))
-        vector = self._climb(groups, vector, C["it2"]).x
+        groups = [rows[:_SPREAD_ROWS], *self._neighbourhoods(vector, math.ceil(_GROUPS * affordable))]
+        self.kernels = self._kernels(max(96 * 12 // max(self.n_columns, 12), 16))
+        vector = self._climb(groups, vector, 15).x
         return vector, self.prior.alpha(vector)
 
     def gap_noise(self, vector: Array) -> Array:
@@ -109,17 +108,17 @@ class _Study:
             256 if self.n_rows > _JOINT_ROWS and self.n_columns < 30 else 64, between=True
         )
         spectra = [kernel.eigenfunctions(row) for kernel, row in zip(kernels, self.prior.settings(vector))]
-        budget = C["per"] * min(max(self.n_columns, 6), 12) + 2 * self.n_columns + min(self.n_rows // 25, C["extra"])
+        budget = 16 * min(max(self.n_columns, 6), 12) + 2 * self.n_columns + min(self.n_rows // 25, 100)
         curves = [values for kernel, (values, _) in zip(kernels, spectra) if isinstance(kernel, CurveKernel)]
         ranked = np.sort(np.concatenate([*curves, np.zeros(budget + 1)]))[::-1]
-        least = max(C["eps"] * alpha / self.n_rows, ranked[budget], 1e-13)
+        least = max(0.1 * alpha / self.n_rows, ranked[budget], 1e-13)
         return [
             kernel.feature_map(functions[:, : max(np.count_nonzero(values > least), 1)])
             for kernel, (values, functions) in zip(kernels, spectra)
         ]
 
     def _pilot(self, rows: Array) -> list[Array]:
-        """Learn from a rough fit how noisy the target is, allow for that, and return the starts worth trying."""
+        """Learn from a rough fit how noisy the target is, allow for that, and return the starts to try."""
         relevance = screen(self.X[:_SCREENED_ROWS], self.y[:_SCREENED_ROWS])
         batch, alphas = self._batch(rows, self.y), np.logspace(-8, 1, 19)
         rough = self._climb([rows], self.prior.vector(PLAIN, relevance), 3).x
@@ -152,11 +151,17 @@ class _Study:
 
         def objective(vector: Array) -> tuple[float, Array]:
             alpha, settings = self.prior.alpha(vector), self.prior.settings(vector)
-            tables, pull_backs = zip(*(kernel.table(row) for kernel, row in zip(self.kernels, settings[:, :-1])))
+            tables, pull_backs = zip(
+                *(kernel.table(row) for kernel, row in zip(self.kernels, settings[:, :-1]))
+            )
             gap_noise = np.exp(settings[:, -1])
             noises = [1 + gap @ gap_noise for gap in gaps]
-            weighted = [batch._replace(root=batch.root / np.sqrt(noise)) for batch, noise in zip(batches, noises)]
-            values, by_tables, by_noises = zip(*map_each(lambda batch: batch.evidence(tables, alpha), weighted))
+            weighted = [
+                batch._replace(root=batch.root / np.sqrt(noise)) for batch, noise in zip(batches, noises)
+            ]
+            values, by_tables, by_noises = zip(
+                *map_each(lambda batch: batch.evidence(tables, alpha), weighted)
+            )
             by_kernels = [back(sum(shares)) for back, shares in zip(pull_backs, zip(*by_tables))]
             by_gaps = gap_noise * sum(by / noise @ gap for by, noise, gap in zip(by_noises, noises, gaps))
             by_settings = np.column_stack([np.array(by_kernels), by_gaps])
@@ -176,16 +181,16 @@ class _Study:
             objective, start, jac=True, method="L-BFGS-B", callback=stop_when_flat, options=options
         )
 
-    def _neighbourhoods(self, vector: Array, count: int, size: int) -> list[Array]:
+    def _neighbourhoods(self, vector: Array, count: int) -> list[Array]:
         """Disjoint groups of rows that the kernel finds alike. They show detail that a thin sample misses."""
         bases = [kernel.basis(x) for kernel, x in zip(self.kernels, self.X.T)]
         tables = self._tables(vector)
         free, groups = np.arange(self.n_rows), list[Array]()
-        while len(groups) < count and len(free) >= size:
+        while len(groups) < count and len(free) >= _GROUP_ROWS:
             likeness = np.ones(self.n_rows)
             for basis, table in zip(bases, tables):
                 likeness *= basis @ (basis[free[:1]] @ table)[0]
-            nearest = np.argsort(-likeness[free].round(10), kind="stable")[:size]
+            nearest = np.argsort(-likeness[free].round(10), kind="stable")[:_GROUP_ROWS]
             groups.append(free[nearest])
             free = np.delete(free, nearest)
         return groups

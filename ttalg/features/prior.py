@@ -28,7 +28,7 @@ class Start(NamedTuple):
 
 
 PLAIN = Start(-3.0, (0, 0, 0, 0, 0, 0, 0, 0))
-DETAILED = Start(-6.0, (0, 1, -0.5, -0.5, 0, 0, 0, 0))
+DETAILED = Start(-8.0, (0, 1, -2, -1, 0, 0, 0, 0))
 NEARLY_LINEAR = Start(-7.0, (-2, -6, -9, 1, 0, -2, 0, 0))
 
 
@@ -73,7 +73,9 @@ class Prior:
     def pull_back(self, vector: Array, by_log_alpha: float, by_settings: Array) -> Array:
         """A gradient with respect to the vector, from those with respect to log alpha and the settings."""
         rows = np.vstack([by_settings.sum(axis=0), by_settings]) @ self._mixing.T
-        return np.append(by_log_alpha * (1 - LEAST_ALPHA / self.alpha(vector)) * _ALPHA_STEP, rows * self._steps)
+        return np.append(
+            by_log_alpha * (1 - LEAST_ALPHA / self.alpha(vector)) * _ALPHA_STEP, rows * self._steps
+        )
 
 
 def screen(X: Array, y: Array) -> Array:

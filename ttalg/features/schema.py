@@ -61,7 +61,7 @@ class Field(NamedTuple):
     def decode(self, values: Array) -> Array:
         """The inverse of `encode`, for values that are not missing."""
         if self.kind == "category":
-            return np.array(self.levels, dtype=object)[values.astype(int)]
+            return np.array([self.levels[int(code)] for code in values], dtype=object)
         return values if self.kind == "number" else (1e6 * values).round().astype(_DTYPES[self.kind])
 
 

@@ -4,4 +4,13 @@ from ttalg.plot.effects import main_effects, pair_effect, sobol_indices
 from ttalg.plot.fits import convergence, error_by_alpha, ranks_by_sweep
 from ttalg.plot.trains import bond_spectra, diagram
 
-__all__ = ["bond_spectra", "convergence", "diagram", "error_by_alpha", "main_effects", "pair_effect", "ranks_by_sweep", "sobol_indices"]
+__all__ = [
+    "bond_spectra",
+    "convergence",
+    "diagram",
+    "error_by_alpha",
+    "main_effects",
+    "pair_effect",
+    "ranks_by_sweep",
+    "sobol_indices",
+]

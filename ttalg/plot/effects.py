@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ttalg import explain
 from ttalg._extras import import_extra
 from ttalg._types import Array
-from ttalg.plot.trains import _new_axes
+from ttalg.plot.axes import new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,7 +31,7 @@ def sobol_indices(regressor: Any, X: ArrayLike, most: int = 15, ax: "Axes | None
     """
     indices = explain.sobol(regressor, X)
     shown = np.argsort(-indices.total, kind="stable")[:most][::-1]
-    ax = ax or _new_axes(6, 1.2 + 0.3 * len(shown))
+    ax = ax or new_axes(6, 1.2 + 0.3 * len(shown))
     places, alone = np.arange(len(shown)), indices.first_order[shown]
     ax.barh(places, alone, label="alone (first order)")
     ax.barh(places, indices.total[shown] - alone, left=alone, label="with others (up to the total)")
@@ -82,7 +82,7 @@ def pair_effect(
     >>> ax = ttalg.plot.pair_effect(reg, X, 1, 2)
     """
     effect = explain.pair_effect(regressor, X, first, second)
-    ax = ax or _new_axes(5.5, 4)
+    ax = ax or new_axes(5.5, 4)
     places = map(_places, (ax.xaxis, ax.yaxis), effect.names, effect.grids)
     reach = np.abs(effect.effect).max() or 1.0
     mesh = ax.pcolormesh(*places, effect.effect.T, shading="nearest", cmap="RdBu_r", vmin=-reach, vmax=reach)

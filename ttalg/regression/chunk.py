@@ -79,9 +79,14 @@ def local_rows(X: Array, y: Array, weights: Array | None = None, start: int = 0)
     return LocalRows(Chunk(X, y, weights, start).cut(2**14))
 
 
+def count_weighted(chunk: Chunk) -> int:
+    """The number of rows that have weight."""
+    return int(np.count_nonzero(chunk.root_weights()))
+
+
 def sample(rows: Rows[Chunk], size: int) -> Chunk:
-    """About `size` evenly spread rows, or all if there are no more, in memory and in their order."""
-    chunks = rows.sum(_sampled, size / rows.sum(len))
+    """About `size` evenly spread rows of those with weight, or all of them, in memory and in their order."""
+    chunks = rows.sum(_sampled, size / rows.sum(count_weighted))
     weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
     return Chunk(
         np.concatenate([chunk.X for chunk in chunks], dtype=float),
@@ -91,4 +96,4 @@ def sample(rows: Rows[Chunk], size: int) -> Chunk:
 
 
 def _sampled(chunk: Chunk, share: float) -> list[Chunk]:
-    return [chunk.take(lots(chunk.start, len(chunk)) < share)]
+    return [chunk.take((lots(chunk.start, len(chunk)) < share) & (chunk.root_weights() > 0))]
