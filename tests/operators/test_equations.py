@@ -186,3 +186,8 @@ def test_one_seed_gives_one_vector():
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_matrix_that_vanishes_on_its_lowest_vector():
+    value, vector = ttalg.eigsh(TTMatrix.kron([np.diag([0, 1]), [[1]], [[2]]]), rng=0)
+    assert (value, abs(vector[0, 0, 0])) == (0, 1)

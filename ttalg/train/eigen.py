@@ -213,7 +213,7 @@ class _Sweeps:
         )
         value = float(np.vdot(x[-1], operator(x[-1])).real)
         self._turn()
-        return value, operator.exponent
+        return value, operator.exponent if value else 0
 
     def _pass(self, k: int) -> None:
         self._sides[k + 1] = self._sides[k].extend(self._matrix[k], self._x[k]).project(self._x[k])
