@@ -78,6 +78,19 @@ def test_modes_that_are_far_apart_may_interact(rng):
     assert np.allclose(ttalg.cross(f, (8,) * 15, rng=0).at(indices), f(indices), rtol=0, atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    "array",
+    [
+        (np.arange(2**16) > 20861).reshape((2,) * 16) * 1.0,
+        abs(np.arange(2**16) - 20861.3).reshape((2,) * 16),
+        np.indices((8,) * 6).max(axis=0),
+    ],
+    ids=["jump", "kink", "maximum"],
+)
+def test_rare_entries_of_rough_functions_are_found(array):
+    assert relative_error(ttalg.cross(table(array), array.shape, rng=0), array) < 1e-8
+
+
 def test_the_estimate_sees_a_peak_that_uniform_samples_miss():
     bumps = [np.exp(-((np.arange(32) - centre) ** 2) / 8)[None, :, None] for centre in (15, 15.5)]
     truth = TensorTrain([bumps[0]] * 12) + TensorTrain([bumps[1]] * 12)

@@ -64,6 +64,10 @@ class BlackBox:
         keys: Array = self._words[indices + self._starts[first : first + indices.shape[1]]].sum(axis=1)
         return keys
 
+    def distinct(self, indices: Array) -> Array:
+        """(M, N) indices without their repeats."""
+        return indices[np.unique(self.keys(indices), return_index=True)[1]]
+
     def at(self, indices: Array) -> Array:
         """The values at (M, N) indices."""
         return self._look_up(self.keys(indices), indices.__getitem__, self._budget - self.spent)
