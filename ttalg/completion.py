@@ -227,10 +227,15 @@ class _Fitter:
         weight *= problem.total_weight
         problem = replace(problem, rank=rank, alpha=weight * (1.0 if start is None else start.fitted) ** 2)
 
+        known = 0.0 if start is None or start.has_failed else start.held_out
+        errors: list[float] = []
+
         def fade(train: TensorTrain, record: Sweep) -> bool:
-            error = record.train_error / problem.unit
+            errors.append(error := record.train_error / problem.unit)
             problem.alpha = weight * error**2
-            return error < _EXACT / 1000
+            # Slow gains on entries that already fit far better than the held-out ones help no prediction.
+            held_out = known if record.validation_error is None else record.validation_error / problem.unit
+            return error < _EXACT / 1000 or (len(errors) > 5 and errors[-6] / 2 < error < held_out / 20)
 
         init = None if start is None else start.weights * problem.unit
         weights, history = fit(
@@ -242,7 +247,7 @@ class _Fitter:
             rng=self.rng,
             callback=fade,
         )
-        fitted = history[-1].train_error / problem.unit
+        fitted = errors[-1]
         size = problem.validation_error(TensorTrain.zeros(problem.shape))
         held_out = (history[-1].validation_error or 0) / problem.unit / size if size else fitted
         return _Fit(weights, rank, fitted, held_out, len(history) < effort.max_sweeps or fitted <= self.exact)

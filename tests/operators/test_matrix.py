@@ -157,6 +157,12 @@ def test_it_is_a_value():
         np.asarray(A)
 
 
+def test_save_and_load(tmp_path):
+    A = TTMatrix.random((2, 3), (4, 1), 2, rng=0, dtype="complex64")
+    ttalg.save(tmp_path / "matrix.npz", A)
+    assert np.array_equal(ttalg.load(tmp_path / "matrix.npz").full(), A.full())
+
+
 def test_a_huge_matrix_has_a_shape_but_no_dense_form():
     A = TTMatrix.identity((2,) * 64)
     assert (A.shape, A.trace()) == ((2**64, 2**64), 2.0**64)
