@@ -33,11 +33,11 @@ def mlp(*layout, **options):
     return ttalg.TTForecaster(*layout, regressor=regressor, changes=False, **options)
 
 
-def splines(lags, exog_lags, y_domain, u_domain, alpha):
+def splines(lags, exog_lags, y_domain, u_domain, alpha, **options):
     """The published settings of the tensor-network B-splines, whose scaling becomes each map's domain."""
     maps = [BSpline(4, domain=y_domain)] * len(lags) + [BSpline(4, domain=u_domain)] * len(exog_lags)
     regressor = ttalg.TTRegressor(maps, 8, alpha, ttalg.Roughness(1), random_state=0)
-    return ttalg.TTForecaster(lags, exog_lags, regressor=regressor)
+    return ttalg.TTForecaster(lags, exog_lags, regressor=regressor, **options)
 
 
 def mackey_glass(folder):
@@ -74,6 +74,7 @@ def identify(title, train, test, lags, exog_lags, published):
     models = {
         "Defaults": ttalg.TTForecaster(lags, exog_lags),
         "Published settings": splines(lags, exog_lags, *published),
+        "The same, linear=True": splines(lags, exog_lags, *published, linear=True),
         "MLP": mlp(lags, exog_lags),
     }
     rows = []

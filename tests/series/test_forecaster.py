@@ -152,6 +152,12 @@ def test_the_plainest_series(y, following):
     np.testing.assert_allclose(TTForecaster(2).fit(list(y)).forecast(list(y), 2), following)
 
 
+def test_the_fewest_rows_at_a_long_horizon(rng):
+    y = rng.standard_normal(51).cumsum()
+    run = TTForecaster(2, horizon=40).fit(y).forecast(y, 40)
+    assert np.abs(run - y.mean()).max() < 2 * np.ptp(y)
+
+
 def test_a_free_run_of_an_explosive_model_stays_bounded():
     y = (-1.05) ** np.arange(60)
     run = TTForecaster(1, regressor=LinearRegression()).fit(y).forecast(y, 500)

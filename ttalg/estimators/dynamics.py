@@ -67,8 +67,10 @@ class Pairs:
 
     def returns_to_a_level(self) -> bool:
         """Whether simple statistics show that the level matters, given the outside inputs."""
-        if not self.n_lags or is_settled(self.target):
+        if is_settled(self.target):
             return True
+        if not self.n_lags:
+            return False
         inputs, change = self.changes()
         if not is_pulled_back(self.table[:, self.n_lags - 1], change, inputs, self.gap, self.n_inputs):
             return False
@@ -86,7 +88,7 @@ class Pairs:
 
 def fit_dynamics(pairs: Pairs, regressor: Any, linear: bool, changes: bool | None) -> Dynamics:
     """Fit clones of `regressor`, after a line if `linear`. With `changes` None, the pairs decide the form."""
-    if changes is False or (changes is None and pairs.returns_to_a_level()):
+    if changes is False or not pairs.n_lags or (changes is None and pairs.returns_to_a_level()):
         return _fit_levels(pairs, regressor, linear)
     recent = pairs[-_TRIAL_ROWS:]
     cut = round((1 - _HELD_OUT) * len(recent.target))

@@ -192,7 +192,7 @@ def _read(
         return series, None, clock
     inputs = Record.read(exog, "exog")
     check_aligned(series, inputs, steps)
-    return series, inputs, Clock.of(inputs.index, "exog", clock or expected) or clock
+    return series, inputs, Clock.of(inputs.index, "exog", expected) or clock
 
 
 def _stack(series: Record, inputs: Record | None, steps: int) -> Array:

@@ -37,7 +37,8 @@ def walk_forward(X: Array, y: Array, gap: int) -> tuple[Array, Array]:
     A row's target comes `gap` steps after its inputs, so that many rows before it were not yet known.
     """
     pairs = []
-    for rows in np.array_split(np.arange(math.ceil(0.4 * len(y)), len(y)), 3):
+    later = np.arange(math.ceil(0.4 * len(y)), len(y))
+    for rows in np.array_split(later, min(len(later), 3)):
         known = slice(max(rows[0] - gap + 1, 2))
         pairs.append([y[rows], Line.fit(X[known], y[known])(X[rows])] - y[known].mean())
     actual, predicted = np.hstack(pairs)
