@@ -267,7 +267,7 @@ def _features(model: TTModel, values: Array, column: int) -> Iterator[Array]:
 
 
 def _mean(model: TTModel, table: Array, column: int) -> Array:
-    return np.asarray(sum(phi.sum(axis=1) for phi in _features(model, table[:, column], column))) / len(table)
+    return np.asarray(sum(phi.sum(axis=1) for phi in _features(model, table[:, column], column)) / len(table))
 
 
 def _chains(matrices: Sequence[Array]) -> tuple[list[Array], list[Array]]:

@@ -3,8 +3,8 @@ Stand in for a neural network
 =============================
 
 The paper behind ttalg, *Tensor-Train Networks for Learning Predictive Modeling of Multidimensional Data*,
-claims that a train can stand in for a network with up to 95% fewer coefficients. This study measures what that
-costs in error. Its settings are ours, so it is no reproduction of the paper's figures.
+claims that a train can stand in for a network with up to 95% fewer coefficients. This study measures what
+that costs in error. Its settings are ours, so it is no reproduction of the paper's figures.
 
 Each teacher is a random network with 10 inputs and 200 hidden units. The students see 2,000 of its outputs:
 
@@ -88,8 +88,8 @@ plt.show()
 # --------------------------------
 #
 # The count for the defaults is that of the train alone. Their learned feature maps hold further numbers,
-# where monomials hold none. Any such share also depends on the teacher: against one that is ten times as wide,
-# a student of the same size has a tenth of the share.
+# where monomials hold none. Any such share also depends on the teacher: against one that is ten times as
+# wide, a student of the same size has a tenth of the share.
 
 print(f"Each teacher has {teacher.n_parameters:,} coefficients.")
 for activation, curves in results.items():

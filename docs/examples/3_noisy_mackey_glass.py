@@ -26,7 +26,9 @@ clean = ttalg.datasets.mackey_glass(1200, discard=200)
 
 
 def paper(seed, sweeps=10):
-    return ttalg.TTRegressor(ttalg.features.Polynomial(4), 4, solver="gsvd", max_sweeps=sweeps, random_state=seed)
+    return ttalg.TTRegressor(
+        ttalg.features.Polynomial(4), 4, solver="gsvd", max_sweeps=sweeps, random_state=seed
+    )
 
 
 def defaults(seed, sweeps="auto"):
@@ -59,8 +61,8 @@ def trial(regressor, horizon, noise, seed):
 # Error, and its spread over seeds
 # --------------------------------
 #
-# A seed draws both the noise and the start of the fit. Each bar runs from the best seed to the worst. The defaults
-# choose their own size, and their network gets the median over the seeds.
+# A seed draws both the noise and the start of the fit. Each bar runs from the best seed to the worst. The
+# defaults choose their own size, and their network gets the median over the seeds.
 
 METHODS = {"defaults": (defaults, "C0"), "paper's method": (paper, "C1")}
 shape = len(HORIZONS), len(NOISES), len(SEEDS)
@@ -80,7 +82,9 @@ for row, panel in enumerate(panels):
     for name, (_, colour) in METHODS.items():
         for label, errors, style in (name, ours, "o-"), ("a network of that size", theirs, "^:"):
             low, middle, high = np.quantile(errors[name][row], [0, 0.5, 1], axis=1)
-            panel.errorbar(next(places), middle, [middle - low, high - middle], fmt=colour + style, label=label)
+            panel.errorbar(
+                next(places), middle, [middle - low, high - middle], fmt=colour + style, label=label
+            )
     panel.set_xticks(range(len(NOISES)), NOISES)
     panel.set(title=f"{HORIZONS[row]} steps ahead", xlabel="noise", ylabel="test RMSE", ylim=(0, None))
 figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)

@@ -3,12 +3,12 @@ Predict the NASDAQ, or fail to
 ==============================
 
 A plot of predicted against actual prices always looks good, because tomorrow's price is close to today's. The
-test that counts is against "no change". Here each year from 1999 to 2018 is a trial of its own: 200 days train
-a model on four lags, and the rest of the year tests it, 1 and 20 trading days ahead.
+test that counts is against "no change". Here each year from 1999 to 2018 is a trial of its own: 200 days
+train a model on four lags, and the rest of the year tests it, 1 and 20 trading days ahead.
 
 The paper's method is monomials at a fixed rank with the GSVD solver. Its settings here are ours, not the
-paper's. It and the network predict the price itself, while the defaults decide for themselves. The closes come
-with the `arch` package.
+paper's. It and the network predict the price itself, while the defaults decide for themselves. The closes
+come with the `arch` package.
 """
 
 import warnings

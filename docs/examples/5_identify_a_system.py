@@ -37,8 +37,8 @@ y += 0.002 * rng.standard_normal(len(y))
 u_test, y_test = experiment(400, strength=0.6)
 
 # %%
-# The force is known in advance, so its lags include 0. Beside the defaults stand cubic splines with a roughness
-# penalty, whose weight is chosen on the last fifth of the training record, and a linear model.
+# The force is known in advance, so its lags include 0. Beside the defaults stand cubic splines with a
+# roughness penalty, whose weight is chosen on the last fifth of the training record, and a linear model.
 
 splines = ttalg.TTRegressor(ttalg.features.BSpline(4), 6, penalty=ttalg.Roughness(), random_state=0)
 regressors = {"defaults": None, "splines": splines, "linear": LinearRegression()}
@@ -61,7 +61,7 @@ figure.legend(loc="outside upper center", ncols=4, frameon=False)
 plt.show()
 
 # %%
-# The linear model's small one-step error is misleading: running free, it is more than five times as far off as
-# either train.
+# The linear model's small one-step error is misleading: running free, it is more than five times as far off
+# as either train.
 
 assert errors["linear"][1] > 5 * max(errors["defaults"][1], errors["splines"][1])

@@ -1,7 +1,9 @@
 import importlib.util
 import os
 import pickle
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import dask
 import dask.array as da
@@ -115,12 +117,22 @@ def test_a_sweep_costs_one_small_round_trip_for_each_core(client, monkeypatch):
     assert max(traffic) < 20_000 < target.nbytes
 
 
-class Fragile(Legendre):
-    def evaluate(self, t):
-        raise ZeroDivisionError("no such luck")
+def test_a_module_that_the_workers_lack_is_named(client, monkeypatch):
+    module = ModuleType("only_here")
+    module.Mine = type("Mine", (Legendre,), {"__module__": "only_here"})
+    monkeypatch.setitem(sys.modules, "only_here", module)
+    reg = regressor(module.Mine(3))
+    with pytest.raises(ModuleNotFoundError, match="only_here"):
+        reg.fit(*lazy())
+    with pytest.raises(ModuleNotFoundError, match="only_here"):
+        reg.fit(X, y).predict(lazy()[0]).compute()
 
 
 def test_an_error_on_a_worker_reaches_the_user(client):
+    class Fragile(Legendre):
+        def evaluate(self, t):
+            raise ZeroDivisionError("no such luck")
+
     with pytest.raises(ZeroDivisionError, match="no such luck"):
         regressor(Fragile(3)).fit(*lazy())
     with pytest.raises(ValueError, match="y contains NaN"):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from regression_cases import regressor, rmse, smooth_table
 
+from regression_cases import regressor, rmse, smooth_table
 from ttalg import plot
 
 X, y = smooth_table()
@@ -22,7 +22,9 @@ def test_convergence_draws_the_history(ax):
 
 def test_ranks_by_sweep_draws_every_rank(ax):
     reg = regressor(solver="dmrg2").fit(X, y)
-    np.testing.assert_array_equal(plot.ranks_by_sweep(reg, ax).images[0].get_array().T, [s.ranks for s in reg.history_])
+    np.testing.assert_array_equal(
+        plot.ranks_by_sweep(reg, ax).images[0].get_array().T, [s.ranks for s in reg.history_]
+    )
 
 
 def test_error_by_alpha_refits_copies(ax):

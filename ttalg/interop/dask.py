@@ -15,6 +15,7 @@ dask = import_extra("dask", "dask")
 sizeof = import_extra("dask.sizeof", "dask").sizeof
 dask_array = import_extra("dask.array", "dask")
 distributed = import_extra("distributed", "dask")
+cloudpickle = import_extra("cloudpickle", "dask")
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,8 +37,7 @@ class DaskRows(Rows[Item]):
     def sum(
         self, function: Callable[..., Result], *args: Any, add: Callable[[Result, Result], Result] = plus
     ) -> Result:
-        # The arguments go inside a partial, where Dask does not search them for collections.
-        task, merge = dask.delayed(partial(_sum, function, args, add)), dask.delayed(partial(_merge, add))
+        task, merge = dask.delayed(_sealed(_sum, function, args, add)), dask.delayed(_sealed(_merge, add))
         sums = [task(partition) for partition in self.partitions]
         while len(sums) > _FAN_IN:
             sums = [merge(*sums[start : start + _FAN_IN]) for start in range(0, len(sums), _FAN_IN)]
@@ -45,7 +45,7 @@ class DaskRows(Rows[Item]):
         return reduce(add, results)
 
     def flat_map(self, function: Callable[..., Iterable[Result]], *args: Any) -> "DaskRows[Result]":
-        return DaskRows(map(dask.delayed(partial(_flat_map, function, args)), self.partitions))
+        return DaskRows(map(dask.delayed(_sealed(_flat_map, function, args)), self.partitions))
 
     @property
     def cache_budget(self) -> int:
@@ -60,6 +60,19 @@ class DaskRows(Rows[Item]):
     @property
     def remote(self) -> bool:
         return True
+
+
+def _sealed(function: Callable[..., Result], *args: Any) -> Callable[..., Result]:
+    """``partial(function, *args)`` as bytes, which only the task itself unpickles.
+
+    A worker that cannot import a plugin then raises in the task, and the user sees why. Were it to fail while
+    it reads the message, it would shut down, and the fit would wait for ever.
+    """
+    return partial(_unseal, cloudpickle.dumps(partial(function, *args)))
+
+
+def _unseal(sealed: bytes, *args: Any) -> Any:
+    return cloudpickle.loads(sealed)(*args)
 
 
 def _sum(function: Callable[..., Result], args: Any, add: Any, partition: LocalRows[Any]) -> Result:
@@ -123,6 +136,7 @@ class DaskTable:
 
     def map(self, function: Callable[[Any], Any], shape: tuple[int, ...]) -> Any:
         """`function` of each partition, lazily. It gives floats of this `shape` for each row."""
+        function = _sealed(function)
         if self.is_frame:
             labelled = partial(_labelled, function)
             return self.table.map_partitions(
