@@ -104,7 +104,7 @@ def by_cg(site: Site, budget: int | None = None) -> Array:
         slope = float(np.vdot(descent, guess))
         # An iteration gains length * slope, and the last length is a good guess at the next. The slower
         # the convergence has been, the more remains beyond that.
-        if not slope > 0 or (done and length * slope <= max(0.06 * gained / done, negligible)):
+        if not slope > 0 or (done and length * slope <= max(0.06 * gained / min(done, 4), negligible)):
             return core
         direction = guess + slope / previous * direction
         image = site.gram_dot(direction) + alpha * site.penalty.dot(direction)

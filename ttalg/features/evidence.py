@@ -39,7 +39,9 @@ class Batch(NamedTuple):
         """
         halves = [basis @ table for basis, table in zip(self.bases, tables)]
         kernel, y = self._lower_kernel(halves), self.y * self.root
-        factor, failed = lapack.dpotrf((kernel + alpha * np.eye(len(y))).T, overwrite_a=True)
+        covariance = kernel.copy()
+        covariance.flat[:: len(y) + 1] += alpha
+        factor, failed = lapack.dpotrf(covariance.T, overwrite_a=True)
         if failed:
             raise FloatingPointError("The kernel matrix of the learned features is not positive definite.")
         dual = lapack.dpotrs(factor, y)[0]
@@ -63,18 +65,17 @@ class Batch(NamedTuple):
         by_table = [sum(shares[1:], shares[0]) for shares in zip(*self._map_tiles(gradients))]
         return float(value), by_table, alpha * (inverse.diagonal() - dual**2) / 2
 
-    def leave_one_out(self, tables: Sequence[Array], alphas: Array) -> tuple[float, Array, Array]:
-        """The best of `alphas`, each row's weighted error when it is left out, and the same studentised."""
+    def leave_one_out(self, tables: Sequence[Array], alphas: Array) -> tuple[Array, Array]:
+        """Each row's weighted error when it is left out, and its variance over the signal's.
+
+        Both have a column for each of `alphas`.
+        """
         kernel = self._lower_kernel([basis @ table for basis, table in zip(self.bases, tables)])
         values, vectors = np.linalg.eigh(kernel, UPLO="L")
         filters = 1 / (values.clip(0)[:, None] + alphas)
-        duals, precisions = (
-            vectors @ (filters * (self.y * self.root @ vectors)[:, None]),
-            vectors**2 @ filters,
-        )
-        best = np.argmin(np.sum((duals / precisions) ** 2, axis=0))
-        dual, precision = duals[:, best], precisions[:, best]
-        return float(alphas[best]), dual / precision, dual / np.sqrt(precision)
+        duals = vectors @ (filters * (self.y * self.root @ vectors)[:, None])
+        precisions = vectors**2 @ filters
+        return duals / precisions, 1 / precisions
 
     def _lower_kernel(self, halves: Sequence[Array]) -> Array:
         """The weighted kernel matrix, of which only the lower triangle is complete."""

@@ -25,6 +25,8 @@ _SCREENED_ROWS = 5000
 _JOINT_ROWS = 1000  # Modelled at once, at a cost that grows with their cube.
 _SPREAD_ROWS, _GROUPS, _GROUP_ROWS = 600, 12, 250  # For the refinement on a larger table.
 _CLEAN = 0.15  # The share of unexplained variance below which the likelihood tends to have several optima.
+_NOISELESS = 0.02  # And below which the plain start never leads to the best of them.
+_NEGLIGIBLE = 0.005  # As a share of the squared error.
 
 
 class Learned(NamedTuple):
@@ -82,21 +84,37 @@ class _Study:
         """The most probable settings, and alpha."""
         affordable = min(1.0, 100 / self.n_columns)
         joint = max(300, int(_JOINT_ROWS * math.sqrt(affordable)))
-        is_small = self.n_rows <= joint * (1.4 if self.n_columns <= 12 else 1)
-        rows = np.arange(self.n_rows if is_small else joint)
+        rows = np.arange(min(self.n_rows, joint))
         starts = self._pilot(rows[:_PILOT_ROWS])
         if len(starts) > 1:
-            starts = [min((self._climb([rows], start, 8) for start in starts), key=lambda end: end.fun).x]
-        vector = self._climb([rows], starts[0], 25).x
-        if is_small:  # The true target may be noisier than the softened one.
-            alphas = self.prior.alpha(vector) * np.logspace(0, 2, 9)
-            batch = self._batch(rows, self.y)
-            root = self.root / np.sqrt(1 + np.isnan(self.X) @ self.gap_noise(vector))
-            return vector, batch._replace(root=root).leave_one_out(self._tables(vector), alphas)[0]
-        groups = [rows[:_SPREAD_ROWS], *self._neighbourhoods(vector, math.ceil(_GROUPS * affordable))]
-        self.kernels = self._kernels(max(96 * 12 // max(self.n_columns, 12), 16))
-        vector = self._climb(groups, vector, 15).x
-        return vector, self.prior.alpha(vector)
+            ends = [self._climb([rows[:_PILOT_ROWS]], start, 10) for start in starts]
+            starts = [min(ends, key=lambda end: end.fun).x]
+        vector, groups = self._climb([rows], starts[0], 25 if len(rows) <= _PILOT_ROWS else 14).x, [rows]
+        if self.n_rows > joint:
+            groups = [rows[:_SPREAD_ROWS], *self._neighbourhoods(vector, math.ceil(_GROUPS * affordable))]
+            self.kernels = self._kernels(max(96 * 12 // max(self.n_columns, 12), 16))
+            vector = self._climb(groups, vector, 15).x
+        return vector, self._largest_alpha(groups, vector)
+
+    def _largest_alpha(self, groups: Sequence[Array], vector: Array) -> float:
+        """The largest alpha whose leave-one-out error is about the least.
+
+        The likelihood's own may be too low for two reasons. The true target is noisier than the softened one.
+        And a kernel that is spiky in many columns passes noise off as signal, which costs a Gaussian process
+        nothing, but which a train of limited rank would spread over its smooth part.
+        """
+        alphas, tables = self.prior.alpha(vector) * np.logspace(0, 4, 33), self._tables(vector)
+
+        def left_out(rows: Array) -> tuple[Array, Array]:
+            root = self.root[rows] / np.sqrt(1 + np.isnan(self.X[rows]) @ self.gap_noise(vector))
+            return self._batch(rows, self.y)._replace(root=root).leave_one_out(tables, alphas)
+
+        errors, variances = map(np.vstack, zip(*map_each(left_out, groups)))
+        losses = np.sum(errors**2, axis=0)
+        alpha = float(alphas[losses <= (1 + _NEGLIGIBLE) * losses.min()][-1])
+        # Within a group, heavy shrinkage hides what all rows together would reveal. But no more can be noise
+        # than a left-out row's whole variance.
+        return alpha if len(groups) == 1 else min(alpha, float(np.median(variances[:, 0])))
 
     def gap_noise(self, vector: Array) -> Array:
         """As in `Learned`. A column without gaps here has none."""
@@ -120,16 +138,21 @@ class _Study:
     def _pilot(self, rows: Array) -> list[Array]:
         """Learn from a rough fit how noisy the target is, allow for that, and return the starts to try."""
         relevance = screen(self.X[:_SCREENED_ROWS], self.y[:_SCREENED_ROWS])
-        batch, alphas = self._batch(rows, self.y), np.logspace(-8, 1, 19)
+        batch = self._batch(rows, self.y)
+
+        def left_out(vector: Array, alphas: Array) -> tuple[float, Array]:
+            errors, variances = batch.leave_one_out(self._tables(vector), alphas)
+            losses = np.mean(errors**2, axis=0)
+            return float(losses.min()), (errors / np.sqrt(variances))[:, losses.argmin()]
+
         rough = self._climb([rows], self.prior.vector(PLAIN, relevance), 3).x
-        _, errors, studentised = batch.leave_one_out(self._tables(rough), alphas[8:])
-        unexplained = float(np.mean(errors**2))
-        self._allow_for_noise(min(4 * unexplained, 1), studentised)
+        unexplained, errors = left_out(rough, np.logspace(-4, 1, 11))
+        self._allow_for_noise(min(4 * unexplained, 1), errors)
         if unexplained > _CLEAN:
             return [rough]
         detailed, linear = (self.prior.vector(start, relevance) for start in (DETAILED, NEARLY_LINEAR))
-        linear_errors = batch.leave_one_out(self._tables(linear), alphas)[1]
-        return [detailed, linear] if np.mean(linear_errors**2) < 1.5 * unexplained else [detailed]
+        starts = [detailed, rough] if unexplained > _NOISELESS else [detailed]
+        return [*starts, linear] if left_out(linear, np.logspace(-8, 1, 19))[0] < 1.5 * unexplained else starts
 
     def _allow_for_noise(self, noisiness: float, errors: Array) -> None:
         """Keep a noisy, heavy-tailed target from bending the kernel around its few largest values.
