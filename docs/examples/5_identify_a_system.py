@@ -2,9 +2,9 @@
 Identify a nonlinear system, and run it free
 ============================================
 
-A mass on a stiffening spring obeys Duffing's equation, :math:`y'' + 0.4 y' + y + y^3 = u`. A forecaster learns
-it from one noisy record of the force u and the position y. It then gets a new force and only the first eight
-positions, and must feed on its own output from there on.
+A mass on a stiffening spring obeys Duffing's equation, :math:`y'' + 0.4 y' + y + y^3 = u`. A forecaster
+learns it from one noisy record of the force u and the position y. It then gets a new force and only the first
+eight positions, and must feed on its own output from there on.
 """
 
 import matplotlib.pyplot as plt

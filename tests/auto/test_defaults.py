@@ -70,6 +70,15 @@ def test_an_interaction_is_found_among_many_columns(rng, rows, columns):
     assert TTRegressor(max_sweeps=5).fit(X[:, order], y).score(X_test[:, order], y_test) > 0.95
 
 
+def test_idle_columns_do_not_pass_noise_off_as_signal(rng):
+    X = np.c_[rng.integers(0, 5, 1000), rng.integers(0, 4, (1000, 12)), rng.random((1000, 12))]
+    y = X[:, 0] ** 2 + rng.uniform(-2, 2, 1000)
+    reg = TTRegressor().fit(X[:450], y[:450])
+    noise = 4 / np.sqrt(12)
+    assert reg.history_[-1].train_error > 0.7 * noise
+    assert rmse(reg, X[450:], y[450:]) < 1.1 * noise
+
+
 def test_many_rows_reveal_detail_that_a_sample_would_miss(rng):
     X = np.c_[rng.integers(0, 150, 3000), rng.random(3000)]
     y = rng.normal(size=150)[X[:, 0].astype(int)] + X[:, 1]

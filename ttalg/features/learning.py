@@ -24,6 +24,7 @@ _PILOT_ROWS = 500
 _SCREENED_ROWS = 5000
 _JOINT_ROWS = 1000  # Modelled at once, at a cost that grows with their cube.
 _SPREAD_ROWS, _GROUPS, _GROUP_ROWS = 600, 12, 250  # For the refinement on a larger table.
+_WIDE = 30  # Columns, from which the grids are coarser and the steps fewer.
 _CLEAN = 0.15  # The share of unexplained variance below which the likelihood tends to have several optima.
 _NOISELESS = 0.02  # And below which the plain start never leads to the best of them.
 _NEGLIGIBLE = 0.005  # As a share of the squared error.
@@ -78,7 +79,7 @@ class _Study:
         self.y = self.target = self._standardised(y)
         self.trust = 1.0
         self.prior = Prior(self.n_rows, self.n_columns)
-        self.kernels = self._kernels(32 if self.n_columns < 30 else 16)
+        self.kernels = self._kernels(32 if self.n_columns < _WIDE else 16)
 
     def learn(self) -> tuple[Array, float]:
         """The most probable settings, and alpha."""
@@ -89,14 +90,14 @@ class _Study:
         if len(starts) > 1:
             ends = [self._climb([rows[:_PILOT_ROWS]], start, 10) for start in starts]
             starts = [min(ends, key=lambda end: end.fun).x]
-        vector, groups = self._climb([rows], starts[0], 25 if len(rows) <= _PILOT_ROWS else 14).x, [rows]
+        vector, groups = self._climb([rows], starts[0], min(10_000 // len(rows), 25)).x, [rows]
         if self.n_rows > joint:
             groups = [rows[:_SPREAD_ROWS], *self._neighbourhoods(vector, math.ceil(_GROUPS * affordable))]
             self.kernels = self._kernels(max(96 * 12 // max(self.n_columns, 12), 16))
-            vector = self._climb(groups, vector, 15).x
-        return vector, self._largest_alpha(groups, vector)
+            vector = self._climb(groups, vector, 10 if self.n_columns >= _WIDE else 16).x
+        return vector, self._safe_alpha(groups, vector)
 
-    def _largest_alpha(self, groups: Sequence[Array], vector: Array) -> float:
+    def _safe_alpha(self, groups: Sequence[Array], vector: Array) -> float:
         """The largest alpha whose leave-one-out error is about the least.
 
         The likelihood's own may be too low for two reasons. The true target is noisier than the softened one.
@@ -111,10 +112,12 @@ class _Study:
 
         errors, variances = map(np.vstack, zip(*map_each(left_out, groups)))
         losses = np.sum(errors**2, axis=0)
-        alpha = float(alphas[losses <= (1 + _NEGLIGIBLE) * losses.min()][-1])
-        # Within a group, heavy shrinkage hides what all rows together would reveal. But no more can be noise
-        # than a left-out row's whole variance.
-        return alpha if len(groups) == 1 else min(alpha, float(np.median(variances[:, 0])))
+        largest = alphas[losses <= (1 + _NEGLIGIBLE) * losses.min()][-1]
+        if len(groups) == 1:
+            return float(largest)
+        # Groups hide what all rows together reveal, and so ask for too much. Only a clear excess counts, and
+        # no more can be noise than a left-out row's variance.
+        return float(max(alphas[0], min(largest, np.median(variances[:, 0])) / 2))
 
     def gap_noise(self, vector: Array) -> Array:
         """As in `Learned`. A column without gaps here has none."""
@@ -123,7 +126,7 @@ class _Study:
     def features(self, vector: Array, alpha: float) -> list[FeatureMap]:
         """The eigenfunctions that so many rows can tell from noise, the strongest first, up to a budget."""
         kernels = self._kernels(
-            256 if self.n_rows > _JOINT_ROWS and self.n_columns < 30 else 64, between=True
+            256 if self.n_rows > _JOINT_ROWS and self.n_columns < _WIDE else 64, between=True
         )
         spectra = [kernel.eigenfunctions(row) for kernel, row in zip(kernels, self.prior.settings(vector))]
         budget = 16 * min(max(self.n_columns, 6), 12) + 2 * self.n_columns + min(self.n_rows // 25, 100)
@@ -152,7 +155,9 @@ class _Study:
             return [rough]
         detailed, linear = (self.prior.vector(start, relevance) for start in (DETAILED, NEARLY_LINEAR))
         starts = [detailed, rough] if unexplained > _NOISELESS else [detailed]
-        return [*starts, linear] if left_out(linear, np.logspace(-8, 1, 19))[0] < 1.5 * unexplained else starts
+        return (
+            [*starts, linear] if left_out(linear, np.logspace(-8, 1, 19))[0] < 1.5 * unexplained else starts
+        )
 
     def _allow_for_noise(self, noisiness: float, errors: Array) -> None:
         """Keep a noisy, heavy-tailed target from bending the kernel around its few largest values.
@@ -193,10 +198,11 @@ class _Study:
             return self.trust * sum(values) + pull @ vector / 2, self.trust * gradient + pull
 
         trail: list[float] = []
+        flat = max(0.3, sum(map(len, groups)) / 1000)
 
         def stop_when_flat(intermediate_result: Any) -> None:
             trail.append(intermediate_result.fun)
-            if len(trail) > 4 and trail[-4] - trail[-1] < 0.3:
+            if len(trail) > 4 and trail[-4] - trail[-1] < flat:
                 raise StopIteration
 
         options = {"maxfun": steps, "maxcor": 30}

@@ -14,6 +14,7 @@ _CENTRE = np.array([-1.0, 0.0, -4.0, 1.0, -0.5, 0.0, -0.5, 0.0])
 _SPREAD = np.array([1.0, 1.0, 1.5, 1.0, 1.0, 1.5, 1.5, 1.5])
 _RELEVANCE = np.array([1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0])
 _SHARED_SPREAD = 2.0
+_ROWS_FOR_A_COLUMN = 15
 _ALPHA_CENTRE, _ALPHA_SPREAD, _ALPHA_STEP = -2.0, 5.0, 0.3
 
 LEAST_ALPHA = 1e-8
@@ -38,7 +39,7 @@ class Prior:
     The vector holds log alpha, a row that all columns share, and a row for each. A row has an entry for each
     setting, and one for relevance, which moves the three weights together. Columns thus borrow strength from
     each other. The weights are lower for many columns or few rows, so such a table starts out nearly
-    additive.
+    additive. With few rows for each column, they differ in little but relevance, since more would overfit.
 
     Attributes
     ----------
@@ -49,7 +50,8 @@ class Prior:
     def __init__(self, n_rows: int, n_columns: int) -> None:
         self._centre = _CENTRE - _RELEVANCE * math.log(max(n_columns / 3, 1) * (1 + 40 / n_rows))
         self._mixing = np.vstack([np.eye(len(_CENTRE)), _RELEVANCE])
-        self._steps = np.tile(np.append(_SPREAD, 1.0), (n_columns + 1, 1))
+        freedom = min(1.0, math.sqrt(n_rows / (_ROWS_FOR_A_COLUMN * n_columns)))
+        self._steps = np.tile(np.append(freedom * _SPREAD, 1.0), (n_columns + 1, 1))
         self._steps[0] = 1.5 / math.sqrt(n_columns)  # The shared row acts through every column.
         precision = np.ones_like(self._steps)
         precision[0] = (self._steps[0] / _SHARED_SPREAD) ** 2
