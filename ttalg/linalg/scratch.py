@@ -25,13 +25,20 @@ class _Local(threading.local):
 _local = _Local()
 
 
+def aligned(rows: int, columns: int) -> Array:
+    """An uninitialised matrix that starts on a cache line. Wide stores that straddle two run at half speed."""
+    buffer = np.empty(rows * columns + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + rows * columns].reshape(rows, columns)
+
+
 def scratch(name: str, rows: int, columns: int) -> Array:
     """An uninitialised matrix, which is valid until this thread asks for `name` again."""
     size = rows * columns
     if size > _LARGEST:
-        return np.empty((rows, columns))
+        return aligned(rows, columns)
     if name not in _local.buffers or len(_local.buffers[name]) < size:
-        _local.buffers[name] = np.empty(size)
+        _local.buffers[name] = aligned(1, size)[0]
     return _local.buffers[name][:size].reshape(rows, columns)
 
 
@@ -43,7 +50,9 @@ def scratch_kron(name: str, factors: Sequence[Array]) -> Array:
     if len(held) != len(factors) or not all(map(operator.is_, held, factors)):
         first, last = row_kron(factors[:-1]), factors[-1]
         product = scratch(name, math.prod(map(len, factors)), last.shape[1])
-        np.multiply(first[:, None], last, out=product.reshape(len(first), *last.shape))
+        with np.errstate():  # It also scopes the buffer size. NumPy copies rows that are shorter than that.
+            np.setbufsize(256)
+            np.multiply(first[:, None], last, out=product.reshape(len(first), *last.shape))
     if product.size <= _LARGEST:
         _local.products[name] = factors, product
     return product

@@ -15,8 +15,7 @@ from ttalg.regression.design import Design, product_width
 def packed_shape(shape: tuple[int, ...]) -> tuple[int, ...] | None:
     """The number of unordered index pairs on each axis, or None where `packed_gram` gains nothing by them."""
     pairs = tuple(size * (size + 1) // 2 for size in shape)
-    unknowns = math.prod(shape)
-    return pairs if unknowns > 32 and product_width(pairs) <= 4 * unknowns else None
+    return pairs if product_width(pairs) <= 4 * math.prod(shape) else None
 
 
 def packed_gram(design: Design) -> Array:

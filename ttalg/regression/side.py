@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ttalg._types import Array
-from ttalg.linalg.scratch import scratch, scratch_kron
+from ttalg.linalg.scratch import aligned, scratch, scratch_kron
 from ttalg.linalg.thin import transform
 
 _NO_CORE: Array = np.ones((1, 1, 1))
@@ -96,4 +96,4 @@ def advance(interface: Array, features: Array, core: Array) -> Array:
         transform(core.transpose(0, 2, 1).reshape(-1, size), features, matrices)
         return np.asarray(np.einsum("am,abm->bm", interface, matrices.reshape(rank, new_rank, rows)))
     wide = scratch_kron("wide", [interface, features])
-    return transform(core.reshape(-1, new_rank).T, wide, np.empty((new_rank, rows)))
+    return transform(core.reshape(-1, new_rank).T, wide, aligned(new_rank, rows))
