@@ -116,6 +116,14 @@ def test_the_defaults_continue_a_trend_with_seasons(rng):
     assert rms(forecaster.forecast(y[:240], 160) - y[240:]) < 0.5
 
 
+@pytest.mark.parametrize("changes", ["auto", False])
+@pytest.mark.parametrize("lags", [4, 7])
+def test_exactly_dependent_lags_of_a_clean_series_are_continued_exactly(lags, changes):
+    y = 0.1 * np.arange(130) + np.sin(np.arange(130) / 2)
+    forecaster = TTForecaster(lags, regressor=quadratic(), changes=changes, linear=True).fit(y[:100])
+    np.testing.assert_allclose(forecaster.forecast(y[:100], 30), y[100:], atol=1e-6)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_random_walk_is_predicted_not_to_change(seed):
     y = 100 + np.random.default_rng(seed).standard_t(4, 260).cumsum()

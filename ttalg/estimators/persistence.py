@@ -11,6 +11,7 @@ from ttalg._types import Array
 
 _SETTLED = 0.0028  # About one random walk in a thousand has a lower variance ratio.
 _PULLED = -4.1  # And about one in a thousand a lower Dickey-Fuller statistic.
+_DEPENDENT = 1e-8  # As a share of the largest singular value.
 _CHANCE = 0.005  # How often an effect of pure noise earns any weight.
 
 
@@ -24,7 +25,11 @@ class Line(NamedTuple):
     def fit(cls, X: Array, y: Array) -> "Line":
         """Ridge regression, with the penalty that the marginal likelihood prefers."""
         (inputs, units), (target, unit) = _standardised(X), _standardised(y)
-        slopes = BayesianRidge(alpha_2=1e-12, tol=1e-6).fit(inputs, target).coef_ * (unit / units)
+        # The lags of a clean series are dependent, and there BayesianRidge would amplify rounding errors.
+        _, values, axes = np.linalg.svd(inputs, full_matrices=False)
+        axes = axes[values >= _DEPENDENT * values[0]]
+        ridge = BayesianRidge(alpha_2=1e-12, tol=1e-6).fit(inputs @ axes.T, target)
+        slopes = ridge.coef_ @ axes * (unit / units)
         return cls(slopes, float(np.mean(y - X @ slopes)))
 
     def __call__(self, X: Array) -> Array:
