@@ -71,6 +71,17 @@ def test_a_data_frame_with_automatic_settings(client, tmp_path):
         reg.predict(table[["b", "a", "kind"]])
 
 
+def test_parquet_files_that_dask_merges_as_it_reads_one_column(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abc")).assign(y=y)
+    dd.from_pandas(frame, 5).to_parquet(tmp_path)
+    table, reg = dd.read_parquet(tmp_path), regressor(solver=ALS("gram"), max_sweeps=2)
+    assert table["y"].optimize().npartitions < table.npartitions
+    expected = reg.fit(X, y).predict(X) - y
+    with dask.config.set(scheduler="synchronous"):
+        errors = reg.fit(table[list("abc")], table["y"]).predict(table[list("abc")]) - table["y"]
+        np.testing.assert_allclose(errors.compute(), expected, atol=1e-8)
+
+
 def test_filtered_rows_held_out_rows_and_several_targets_without_a_cluster(monkeypatch):
     monkeypatch.setattr(rows_on_dask, "_FAN_IN", 2)
     targets, kept = np.column_stack([y, X[:, 0] ** 2]), X[:, 0] < 0.5

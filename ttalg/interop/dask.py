@@ -149,7 +149,7 @@ class DaskTable:
         if column is None:
             return [None] * len(self.partitions)
         if hasattr(column, "to_dask_array"):
-            column = column.astype(float).to_dask_array(lengths=True)
+            column = column.astype(float).optimize().to_dask_array()  # Optimizing can merge partitions.
         array = dask_array.asarray(column if dask.is_dask_collection(column) else np.asarray(column))
         if np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
