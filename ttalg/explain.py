@@ -73,10 +73,10 @@ def sobol(regressor: Any, X: ArrayLike) -> Sobol:
     Examples
     --------
     >>> X = np.random.default_rng(0).uniform(-1, 1, (4000, 3))
-    >>> reg = ttalg.TTRegressor(ttalg.features.Legendre(2), 2, 0.0).fit(X, X[:, 0] + 3 * X[:, 1] * X[:, 2])
+    >>> reg = ttalg.TTRegressor(ttalg.features.Legendre(2), 2, 0.0).fit(X, X[:, 0] + 2 * X[:, 1] * X[:, 2])
     >>> indices = ttalg.explain.sobol(reg, X)
     >>> indices.first_order.round(1), indices.total.round(1)
-    (array([0.2, 0. , 0. ]), array([0.2, 0.8, 0.8]))
+    (array([0.4, 0. , 0. ]), array([0.4, 0.6, 0.6]))
     """
     model, table = _model_and_table(regressor, X)
     cores = list(model.weights.orthogonalize(0).cores)

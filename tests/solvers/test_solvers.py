@@ -89,6 +89,12 @@ def test_dmrg2_finds_the_ranks(seed, noise):
     assert rmse(reg.predict(X_test), target(X_test)) < (noise / 2 or 1e-8)
 
 
+def test_dmrg2_drops_spare_terms_when_its_first_sweep_is_exact():
+    X = uniform(500, 4)
+    reg = ttalg.TTRegressor(Legendre(3), 9, 0.0, solver="dmrg2", fit_intercept=False, random_state=0)
+    assert reg.fit(X, X[:, 0] * X[:, 1] * (X[:, 2] + X[:, 3])).model_.weights.ranks == (1, 1, 2)
+
+
 def test_dmrg2_shrinks_a_start_of_too_high_rank():
     target, X = low_rank_target((2, 2, 2), 0), uniform(1000, 4)
     init = ttalg.TensorTrain.random((3,) * 4, 9, rng=0)

@@ -147,5 +147,8 @@ def _has_converged(records: list[Sweep], tol: float, searching: bool) -> bool:
         and min(errors[-_PATIENCE:]) > (1 - tol) * min(errors[:-_PATIENCE])
     ):
         return True
-    last = records[-1].loss
-    return last <= _ROUNDING or (len(records) > 1 and abs(records[-2].loss - last) <= tol * last)
+    if len(records) < 2:
+        return False
+    # An exact fit gets one more sweep, in which a solver that adapts ranks drops the terms left over.
+    previous, last = records[-2].loss, records[-1].loss
+    return previous <= _ROUNDING or abs(previous - last) <= tol * last
