@@ -4,7 +4,8 @@ Predict a noisy chaotic series
 
 The Mackey-Glass series is predicted 6 and 84 steps ahead from four noisy lags, with 500 training pairs. The
 paper's method (monomials, a fixed rank and the GSVD solver) and ttalg's defaults each meet a network with as
-many coefficients as their train. The settings are ours, not the paper's.
+many coefficients as their train. A network stops at 1,500, or three for each training pair, since wider ones
+take minutes to train. The settings are ours, not the paper's.
 """
 
 import time
@@ -38,7 +39,7 @@ def defaults(seed, sweeps="auto"):
 def network(coefficients, seed, iterations=300):
     """One tanh layer, trained by L-BFGS with a fixed weight decay. Each unit costs 6 coefficients."""
     layer = MLPRegressor(
-        hidden_layer_sizes=max(round(coefficients / 6), 1),
+        hidden_layer_sizes=int(np.clip(round(coefficients / 6), 1, 250)),
         activation="tanh",
         solver="lbfgs",
         alpha=0.1,
@@ -95,7 +96,7 @@ plt.show()
 
 rival = np.minimum(*theirs.values())
 for name in METHODS:
-    print(f"{name}, with {sizes[name].min():.0f} to {sizes[name].max():.0f} coefficients")
+    print(f"{name}, with a median of {np.median(sizes[name]):,.0f} coefficients")
     for row, horizon in enumerate(HORIZONS):
         ratios = ours[name][row] / rival[row]
         print(

@@ -26,7 +26,7 @@ _local = _Local()
 
 
 def aligned(rows: int, columns: int) -> Array:
-    """An uninitialised matrix that starts on a cache line. Wide stores that straddle two run at half speed."""
+    """An uninitialised matrix that starts on a cache line. A store that straddles two is half as fast."""
     buffer = np.empty(rows * columns + 8)
     start = -buffer.ctypes.data % 64 // 8
     return buffer[start : start + rows * columns].reshape(rows, columns)

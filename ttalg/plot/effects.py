@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_FEW_VALUES = 3
 _MOST_LABELS = 20
 
 
@@ -102,6 +103,8 @@ def _places(axis: Any, name: str, grid: Array) -> Array:
         axis.set_label_text(f"{name} (seconds)")
         return grid / np.timedelta64(1, "s")
     if grid.dtype != object:
+        if len(grid) <= _FEW_VALUES:
+            axis.set_ticks(grid)
         return grid
     places = np.arange(len(grid))
     ticks = places[:: len(grid) // _MOST_LABELS + 1]
