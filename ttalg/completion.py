@@ -25,7 +25,7 @@ from ttalg.train.products import mode_product
 from ttalg.train.ranks import feasible_ranks
 from ttalg.train.tensor_train import TensorTrain
 
-_HELD_OUT = 0.1
+_HELD_OUT = 0.1  # Or about six entries, if that is more.
 _EXACT = 1e-10  # A relative error that counts as none.
 _PATIENCE = 3  # Ranks without a better held-out error.
 _RESTART_RANKS = (3, 5, 8)
@@ -109,7 +109,7 @@ def complete(
     ----------
     indices : (M, N) integer array_like
     values : (M,) array_like
-        The entries there. They may be noisy, and an index may come more than once.
+        The entries there. They may be noisy. An index that comes more than once gets their mean.
     shape : sequence of N ints
     rank : int, optional
         The rank to fit; a lower one is kept if it is exact. By default the held-out entries choose.
@@ -120,6 +120,7 @@ def complete(
     rng : int or numpy.random.Generator, optional
     return_error : bool
         Also return the relative error on the held-out entries, noise included, from before the last fit.
+        It is NaN if there are too few entries to hold any out.
 
     Warns
     -----
@@ -149,18 +150,19 @@ def complete(
     if not isinstance(solver, Solver):
         raise TypeError(f"solver must be a name or an instance of a Solver, not {solver!r}.")
 
+    dtype, (indices, values, counts) = values.dtype, _merge_repeats(indices, values)
     seen = [np.unique(column) for column in indices.T]
     features = [_Indicators(tuple(levels.tolist())) for levels in seen]
     X, y, top = indices.astype(float), values.real.astype(float), rank
     if values.dtype.kind == "c":
         # A last mode tells real from imaginary parts. A complex rank is two real ones.
         X = np.column_stack([np.tile(X, (2, 1)), np.repeat([0, 1], len(X))])
-        y, top = np.concatenate([y, values.imag]), rank and 2 * rank
+        y, counts, top = np.concatenate([y, values.imag]), np.tile(counts, 2), rank and 2 * rank
         features.append(_Indicators((0, 1)))
-    problem = Problem.build(local_rows(X, y, None), features, 1, 0.0, fit_intercept=False)
-    exact = max(_EXACT, 2 * float(np.finfo(values.dtype).eps))
+    problem = Problem.build(local_rows(X, y, counts), features, 1, 0.0, fit_intercept=False)
+    exact = max(_EXACT, 2 * float(np.finfo(dtype).eps))
     fitter = _Fitter(solver, exact, generator)
-    trial = problem.hold_out(_HELD_OUT, generator.random()) or problem
+    trial = problem.hold_out(np.clip(6 / len(y), _HELD_OUT, 0.5), generator.random()) or problem
     chosen, effort = fitter.search(trial, top), _Effort(max_sweeps, _LAST_TOL)
     # With this weight, the penalty is that of a Gaussian prior on a core, where the error is the noise.
     weight = min(chosen.weights.n_parameters / chosen.weights.ndim / problem.n_rows, 1)
@@ -168,12 +170,11 @@ def complete(
     last = fitter.fit(problem, chosen.rank, chosen, effort, weight)
 
     train = _as_tensor(last.weights, seen, shape) * problem.unit
-    train = TensorTrain(cast(train.round(exact, rank).cores, values.dtype))
-    error = chosen.held_out
+    train = TensorTrain(cast(train.round(exact, rank).cores, dtype))
+    error = math.nan if trial is problem else chosen.held_out
     # All entries, or an exact fit to many more entries than it has parameters, need no held-out proof.
-    known = len(np.unique(indices, axis=0))
-    proven = known == train.size or (last.fitted <= exact and known > 4 * train.n_parameters)
-    if chosen.has_failed and not proven:
+    proven = len(indices) == train.size or (last.fitted <= exact and len(indices) > 4 * train.n_parameters)
+    if (chosen.has_failed or trial is problem) and not proven:
         warn(
             f"complete did not recover the tensor: its relative error is {error:.2e} on held-out entries, "
             f"and {chosen.fitted:.2e} on the others. It needs more entries, or another rank.",
@@ -182,6 +183,14 @@ def complete(
     elif not last.finished:
         warn(f"complete used up max_sweeps at a relative residual of {last.fitted:.2e}.", last.fitted)
     return (train, error) if return_error else train
+
+
+def _merge_repeats(indices: Array, values: Array) -> tuple[Array, Array, Array]:
+    """Each index once, with its mean value and its count, so that no held-out entry has a fitted twin."""
+    distinct, groups, counts = np.unique(indices, axis=0, return_inverse=True, return_counts=True)
+    groups, means = groups.ravel(), np.zeros(len(distinct), np.result_type(values, float))
+    np.add.at(means, groups, values / counts[groups])
+    return distinct, means, counts.astype(float)
 
 
 @dataclass

@@ -82,7 +82,7 @@ def save(path: str | os.PathLike[str], obj: Any) -> None:
     TensorTrain(shape=(2, 3), ranks=(1,), dtype=float64)
     """
     if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"save takes the path first and the object second, got {type(path).__name__} first.")
+        raise TypeError(f"save takes the path first, as text or a Path, and got {type(path).__name__}.")
     if type(obj) not in (kind.cls for kind in _KINDS.values()):
         remedy = "Save its model_." if hasattr(obj, "model_") else f"These can be saved: {', '.join(_KINDS)}."
         raise TypeError(f"Cannot save a {type(obj).__name__}. {remedy}")

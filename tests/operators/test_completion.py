@@ -52,7 +52,8 @@ def test_noise_is_averaged_out_and_shows_in_the_estimate(rng):
 def test_tiny_and_zero_tensors():
     assert np.allclose(ttalg.complete([[0], [1], [-1]], [4, 5, 6], (3,), rng=0).full(), [4, 5, 6])
     corners = [[0, 0], [0, 1], [1, 0]]
-    assert np.allclose(ttalg.complete(corners, [1, 2, 3], (2, 2), 1, rng=0).full(), [[1, 2], [3, 6]])
+    with pytest.warns(ttalg.ConvergenceWarning, match="needs more entries"):  # None is to spare as a check.
+        assert np.allclose(ttalg.complete(corners, [1, 2, 3], (2, 2), 1, rng=0).full(), [[1, 2], [3, 6]])
     assert not ttalg.complete(corners, [0, 0, 0], (2, 2), rng=0).full().any()
 
 
@@ -84,3 +85,12 @@ def test_failure_is_reported():
 def test_bad_input_is_named(indices, values, options, error, message):
     with pytest.raises(error, match=message):
         ttalg.complete(indices, values, (2, 2), **options)
+
+
+@pytest.mark.parametrize(("count", "copies"), [(100, 2), (12, 1)])
+def test_neither_repeats_nor_very_few_entries_hide_a_failure(count, copies, rng):
+    noise = rng.standard_normal((4, 6, 6) if count > 12 else (3, 3, 3))
+    indices = np.tile(rng.permutation(np.argwhere(noise))[:count], (copies, 1))
+    with pytest.warns(ttalg.ConvergenceWarning, match="did not recover"):
+        _, error = ttalg.complete(indices, noise[tuple(indices.T)], noise.shape, rng=0, return_error=True)
+    assert error > 0.5

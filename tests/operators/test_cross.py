@@ -167,3 +167,14 @@ def test_no_exchange_of_one_row_beats_maxvol(imaginary, rng):
     assert abs(coefficients).max() <= 1.01
     with pytest.raises(np.linalg.LinAlgError, match="independent"):
         maxvol(np.ones((3, 2)))
+
+
+@pytest.mark.parametrize("modes", [20, 60])
+def test_a_second_peak_is_found_from_its_tails(modes):
+    x = np.linspace(-5, 5, 11)
+
+    def peaks(indices):
+        return sum(np.exp(-np.sum((x[indices] - centre) ** 2, axis=1)) for centre in (-1, 1))
+
+    integral = 2 * np.exp(-((x - 1) ** 2)).sum() ** modes
+    assert ttalg.cross(peaks, (11,) * modes, rng=1).sum() == pytest.approx(integral, rel=1e-7)

@@ -191,3 +191,12 @@ def test_bad_input_is_named(call, error, message):
 def test_a_matrix_that_vanishes_on_its_lowest_vector():
     value, vector = ttalg.eigsh(TTMatrix.kron([np.diag([0, 1]), [[1]], [[2]]]), rng=0)
     assert (value, abs(vector[0, 0, 0])) == (0, 1)
+
+
+@pytest.mark.parametrize("modes", [1, 3])
+def test_a_singular_system_without_a_solution_is_called_singular(modes):
+    neumann = ttalg.TTMatrix.kron_sum([[[1, -1], [-1, 1]]] * modes)
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        ttalg.solve(neumann, ttalg.TensorTrain.ones((2,) * modes))
+    with pytest.warns(ttalg.ConvergenceWarning, match="singular"):
+        ttalg.solve(neumann, ttalg.TensorTrain.random((2,) * modes, 2, rng=0))

@@ -30,6 +30,8 @@ class BlackBox:
     ----------
     spent : int
         The number of entries evaluated so far.
+    largest : float
+        The largest size among them.
     dtype : numpy.dtype
         The type that holds all values so far.
     """
@@ -42,7 +44,7 @@ class BlackBox:
         needed: int,
         rng: np.random.Generator,
     ) -> None:
-        self._function, self.shape, self.spent = function, shape, 0
+        self._function, self.shape, self.spent, self.largest = function, shape, 0, 0.0
         self._budget = budget if budget < math.prod(shape) else 2**62
         self._reserve = max(FEWEST_SAMPLES, min((budget - needed) // 16, 2**12))
         self.dtype = np.dtype(np.float32)
@@ -116,6 +118,7 @@ class BlackBox:
             index = tuple(spell(positions[~finite][:1])[0].tolist())
             raise ValueError(f"f gave NaN or infinity: it is {values[~finite][0]} at index {index}.")
         self.spent += len(values)
+        self.largest = max(self.largest, float(np.abs(values).max()))
         self.dtype = np.promote_types(self.dtype, working_dtype(values.dtype))
         self._values = self._values.astype(np.promote_types(self.dtype, float), copy=False)
         return values

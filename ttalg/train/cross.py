@@ -17,7 +17,7 @@ from ttalg.train.cores import cast
 from ttalg.train.entries import checked_indices
 from ttalg.train.pivots import Pivots
 from ttalg.train.ranks import Ranks, feasible_ranks
-from ttalg.train.sampling import estimate_error
+from ttalg.train.sampling import estimate_error, lost_peaks
 from ttalg.train.tensor_train import TensorTrain
 
 _RTOL = 1e-8
@@ -175,11 +175,14 @@ class _Judge:
     def error(self, train: TensorTrain, pivots: Pivots, aim: float) -> float:
         """The estimated error. A small sample can reject a train; to accept it takes more, and probes."""
         box = self._box
-        error, worst = estimate_error(train, box, box.affordable(_SAMPLES), self._suspects, self._rng)
+        error, worst, missed = estimate_error(train, box, box.affordable(_SAMPLES), self._suspects, self._rng)
         count = box.affordable(self._scrutiny * max(8 * _SAMPLES, box.spent // 16)) // 2
         if error <= aim and count >= _SAMPLES:
             probes = box.distinct(np.concatenate([self._suspects, pivots.probes(count)]))
-            error, worst = estimate_error(train, box, count, probes, self._rng)
+            error, worst, _ = estimate_error(train, box, count, probes, self._rng)
+            peaks = lost_peaks(train, box, missed)
+            if len(peaks) and (height := float(np.abs(box.at(peaks)).max()) / box.largest) > aim:
+                error, worst = max(error, height), np.concatenate([peaks, worst])
             if error > 4 * aim:
                 self._scrutiny = 8  # This function hides its errors from small samples.
         self.worst = worst[:_WORST]

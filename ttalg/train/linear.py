@@ -117,8 +117,11 @@ def solve(
         )
         if residual > rtol and stalled and not capped and (residual > 1000 * floor or residual > 0.5):
             # Projections of an indefinite matrix can be singular. Those of A^H A are not.
-            second = attempt((A.H @ A).round(), (A.H @ b).round(), rtol / 100)
-            residual, x, stalled = min((residual, x, stalled), second, key=lambda result: result[0])
+            if (rhs := (A.H @ b).round()).log_norm() == -math.inf:
+                raise np.linalg.LinAlgError("The matrix is singular, and b is orthogonal to its whole range.")
+            second = attempt((A.H @ A).round(), rhs, rtol / 100)
+            if second[0] < residual:
+                residual, x, _ = second
     if not residual <= rtol:
         cause = shortfall(capped, stalled)
         warn(f"solve reached a relative residual of {residual:.2e}, not {rtol:.2g}. {cause}", residual)

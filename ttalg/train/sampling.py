@@ -11,14 +11,24 @@ from ttalg.train.black_box import BlackBox
 from ttalg.train.convergence import ratio
 from ttalg.train.tensor_train import TensorTrain
 
+_CLIMBS = 8
 _HEAVY = 128  # The most samples to draw where the train is large: each costs a pass over the cores.
 
 
 class Estimate(NamedTuple):
-    """A relative Frobenius error, and the (M, N) indices that were checked, the worst first."""
+    """A relative Frobenius error, and (M, N) indices that were checked.
+
+    Attributes
+    ----------
+    worst : array
+        All of them, from the largest error down.
+    missed : array
+        Those where the train has less than half the true size, however small that is, the largest first.
+    """
 
     error: float
     worst: Array
+    missed: Array
 
 
 def estimate_error(
@@ -55,7 +65,24 @@ def estimate_error(
         errors[:count] -= expected
     total = max(np.logaddexp.reduce(part) for part in np.split(errors, [len(samples)]))
     error = ratio(total / 2, log_norm) if log_norm > -math.inf else float(total > -math.inf)
-    return Estimate(error, indices[np.argsort(-errors, kind="stable")])
+    missed = np.flatnonzero(np.abs(values) < np.abs(truth) / 2)
+    missed = missed[np.argsort(-np.abs(truth[missed]), kind="stable")]
+    return Estimate(error, indices[np.argsort(-errors, kind="stable")], indices[missed])
+
+
+def lost_peaks(train: TensorTrain, box: BlackBox, missed: Array) -> Array:
+    """Peaks that `train` lacks, found by one pass of coordinate ascent from the first few `missed` indices.
+
+    In many dimensions, samples meet only the tails of a peak, whose errors are far too small to count.
+    """
+    points = missed[: min(_CLIMBS, max(box.room, 0) // sum(box.shape))].copy()
+    if not len(points):
+        return points
+    for k, size in enumerate(box.shape):
+        fibres = np.repeat(points, size, axis=0)
+        fibres[:, k] = np.tile(np.arange(size), len(points))
+        points[:, k] = np.abs(box.at(fibres)).reshape(-1, size).argmax(axis=1)
+    return box.distinct(points[np.abs(train.at(points)) < np.abs(box.at(points)) / 2])
 
 
 def _draw(train: TensorTrain, count: int, rng: np.random.Generator) -> Array:

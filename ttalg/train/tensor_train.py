@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from numbers import Real
 from typing import Any, Literal, NoReturn, Self, SupportsFloat, TypeAlias, overload
 
 import numpy as np
@@ -376,13 +376,13 @@ class TensorTrain:
         )
 
     def __pow__(self, power: int) -> Self:
-        if not isinstance(power, Integral) or power < 0:
+        if not isinstance(power, Real) or power % 1 or power < 0:
             raise ValueError(
                 f"Only whole powers from 0 up are exact, got {power!r}. For others, use ttalg.cross."
             )
         if power < 2:
             return self if power else self.ones(self._shape, self.dtype)
-        half = self ** (power // 2)
+        half = self ** int(power // 2)
         return half * half * self if power % 2 else half * half
 
     def __neg__(self) -> Self:
