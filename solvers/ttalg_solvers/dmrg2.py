@@ -13,7 +13,7 @@ _SPARE = 2
 
 
 class DMRG2(ttalg.SweepSolver):
-    """Two-site DMRG, which grows and shrinks each bond from rank 1 up to the cap. Use it to learn the ranks.
+    """Two-site DMRG, which grows and shrinks each bond between 1 and the cap. Use it to learn the ranks.
 
     A bond keeps a term if that lowers the objective by more than fitting pure noise would, so there is no
     tolerance to set. The forward half of a sweep keeps two spare terms, which lets weak structure show at the
@@ -51,7 +51,7 @@ class DMRG2(ttalg.SweepSolver):
         penalties = np.array([site.penalty(np.tensordot(first[..., :r], second[:r], 1)) for r in ranks])
         objectives = site.sum(_losses_by_rank, first, second) + site.alpha * penalties
         current = site.loss(site.core) + site.alpha * site.penalty(site.core)
-        price = _price_of_a_term(site, spectrum, min(current, objectives.min()))
+        price = _price_of_a_term(site, spectrum, current, objectives.min())
         costs = objectives + price * ranks
         # A cut can lose more than the update gained. The present cores then stay.
         if costs.min() <= current + price * len(site.cores[1]):
@@ -87,13 +87,16 @@ def _losses_by_rank(design: ttalg.Design, first: Array, second: Array) -> Array:
     return np.asarray(np.sum((design.y - np.cumsum(left * right, axis=0)) ** 2, axis=1))
 
 
-def _price_of_a_term(site: ttalg.Site, spectrum: Spectrum, objective: float) -> float:
+def _price_of_a_term(site: ttalg.Site, spectrum: Spectrum, before: float, after: float) -> float:
     """What the best term of pure noise would gain.
 
     The largest singular value of an a-by-b matrix of unit noise is near √a + √b. Here a and b count the
-    directions that the penalty leaves free, and the objective over the rows estimates the noise's variance.
+    directions that the penalty leaves free. The objectives `before` and `after` the update each estimate the
+    noise's variance, the second only if the update has left enough rows over.
     """
     free = (spectrum.data / spectrum.values).reshape(math.prod(site.core.shape[:2]), -1)
     edge = math.sqrt(free.sum(axis=0).max()) + math.sqrt(free.sum(axis=1).max())
     rounding = 1e-24 * site.problem.total_weight
-    return edge**2 * objective / site.problem.n_rows + rounding
+    rows, left_over = site.problem.n_rows, site.problem.n_rows - free.sum()
+    noise = min(before / rows, after / left_over if left_over > rows / 3 else math.inf)
+    return edge**2 * noise + rounding

@@ -95,6 +95,13 @@ def test_dmrg2_drops_spare_terms_when_its_first_sweep_is_exact():
     assert reg.fit(X, X[:, 0] * X[:, 1] * (X[:, 2] + X[:, 3])).model_.weights.ranks == (1, 1, 2)
 
 
+def test_dmrg2_finds_an_additive_target_in_few_rows_of_categories(rng):
+    X = rng.integers(3, size=(300, 8))
+    y = (X == 0) @ np.arange(8)
+    reg = ttalg.TTRegressor(ttalg.features.OneHot(), solver="dmrg2", random_state=0).fit(X[:150], y[:150])
+    assert reg.score(X[150:], y[150:]) > 0.99
+
+
 def test_dmrg2_shrinks_a_start_of_too_high_rank():
     target, X = low_rank_target((2, 2, 2), 0), uniform(1000, 4)
     init = ttalg.TensorTrain.random((3,) * 4, 9, rng=0)

@@ -73,7 +73,7 @@ def fit(
     began = time.perf_counter()
     bar = tqdm(total=max_sweeps, unit="sweep", **_progress_settings(verbose))
     with serial_blas(), bar:
-        train = start = make_start(problem, 1 if solver.adapts_rank else problem.rank, init, generator)
+        train = start = make_start(problem, solver.adapts_rank, init, generator)
         seed = generator.random() if shuffle else None
         for train, record in _stages(problem, solver, start, max_sweeps, tol, seed):
             history.append(

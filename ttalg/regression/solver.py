@@ -24,7 +24,7 @@ class Solver(Settings, ABC):
     Attributes
     ----------
     adapts_rank : bool
-        A class attribute. If true, the start has rank 1 and ``problem.rank`` is a cap to grow towards.
+        A class attribute. If true, the start has rank 2 and ``problem.rank`` is a cap to grow towards.
     chooses_alpha : bool
         A class attribute. If true, the solver sets ``problem.alpha`` whenever ``problem.alpha_is_free``.
     """

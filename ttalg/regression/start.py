@@ -58,11 +58,15 @@ def widened(train: TensorTrain, start: TensorTrain) -> TensorTrain:
 
 
 def make_start(
-    problem: Problem, rank: int, init: TensorTrain | None, rng: np.random.Generator
+    problem: Problem, adapts_rank: bool, init: TensorTrain | None, rng: np.random.Generator
 ) -> TensorTrain:
-    """A start near the identity, or else the user's train in the problem's units, with ranks up to `rank`."""
+    """A start near the identity, or else the user's train in the problem's units.
+
+    It has the problem's ranks, unless the solver adapts them. That one starts at rank 2, the least that holds
+    an additive fit: from rank 1, it would first settle on a product.
+    """
     if init is None:
-        return near_identity(problem, rank, rng)
+        return near_identity(problem, min(2, problem.rank) if adapts_rank else problem.rank, rng)
     if not isinstance(init, TensorTrain):
         raise TypeError(f"init must be a TensorTrain, such as model_.weights, not {type(init).__name__}.")
     if init.shape != problem.shape or init.dtype.kind != "f":
@@ -72,4 +76,4 @@ def make_start(
     train = TensorTrain([core.astype(float) for core in init.cores]) / problem.unit
     if any(have > cap for have, cap in zip(train.ranks, problem.ranks)):
         train = train.round(max_rank=problem.rank)
-    return train if rank == 1 else widened(train, near_identity(problem, rank, rng))
+    return train if adapts_rank else widened(train, near_identity(problem, problem.rank, rng))
