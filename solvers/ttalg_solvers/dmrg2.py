@@ -10,6 +10,7 @@ from ttalg_solvers.local import check_method, minimize
 from ttalg_solvers.spectrum import Array, Spectrum
 
 _SPARE = 2
+_ROWS_FOR_SPARES = 6  # For each free unknown. With fewer, spare terms would let the next update interpolate.
 
 
 class DMRG2(ttalg.SweepSolver):
@@ -55,7 +56,8 @@ class DMRG2(ttalg.SweepSolver):
         costs = objectives + price * ranks
         # A cut can lose more than the update gained. The present cores then stay.
         if costs.min() <= current + price * len(site.cores[1]):
-            rank = ranks[costs.argmin()] + _SPARE * site.forward
+            rows_suffice = site.problem.n_rows > _ROWS_FOR_SPARES * np.sum(spectrum.data / spectrum.values)
+            rank = ranks[costs.argmin()] + _SPARE * (site.forward and rows_suffice)
             site = site.with_cores([first[..., :rank], second[:rank]])
         # Solving once more for the core that lies ahead wins back most of what the cut lost.
         ahead = site.narrow(site.forward)

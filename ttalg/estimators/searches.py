@@ -112,7 +112,9 @@ def _alpha_path(
     least, stalled = first.error, 0
     while stalled < 3 and problem.alpha > 1e-20 * top:
         problem.alpha /= 5 if last.error > 1e-3 else 25
-        last = _try(problem, solver, last.train, rng, 6)
+        # A heavy penalty prunes bonds to rank 1, and a product is a poor start for a sum.
+        is_pruned = solver.adapts_rank and 1 in last.train.ranks and last.error > 0.1
+        last = _try(problem, solver, start if is_pruned else last.train, rng, 6)
         yield last
         # While the penalty still leaves nothing of the fit, a flat error says nothing of lower alphas.
         is_crushed = (
