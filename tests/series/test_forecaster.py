@@ -58,8 +58,8 @@ def test_inputs_alone_can_make_the_model(rng):
 @pytest.mark.parametrize(("horizon", "lags"), [(1, [1, 2]), (4, [1, 3]), (2, [3, 5])])
 @pytest.mark.parametrize("changes", [False, True])
 def test_a_free_run_is_predict_on_its_own_output(horizon, lags, changes):
-    y = mackey_glass(300, discard=100)
-    forecaster = TTForecaster(lags, horizon=horizon, regressor=quadratic(), changes=changes).fit(y)
+    y = lfilter([1], [1, -0.8], np.random.default_rng(0).standard_normal(300))
+    forecaster = TTForecaster(lags, horizon=horizon, regressor=LinearRegression(), changes=changes).fit(y)
     run = forecaster.forecast(y, 11)
     np.testing.assert_allclose(forecaster.predict(np.append(y, run))[300:], run)
 
@@ -179,6 +179,23 @@ def test_a_fit_that_would_run_away_is_steadied(rng):
     assert LinearRegression().fit(np.column_stack([y[:-1], u[1:], u[:-1]]), y[1:]).coef_[0] < -1.5
     forecaster = TTForecaster(1, [0, 1], regressor=LinearRegression()).fit(y, u)
     assert rms(forecaster.forecast(y[:10], 989, u) - y[10:]) < 0.01
+
+
+@pytest.mark.parametrize("changes", [False, True])
+def test_an_unstable_direct_model_gives_way_to_single_steps_in_a_free_run(changes):
+    y = 100 + np.arange(144) + 20 * np.sin(np.arange(144) * np.pi / 6)
+    noisy = y + 1e-3 * np.random.default_rng(0).standard_normal(144)
+    forecaster = TTForecaster(3, horizon=2, regressor=LinearRegression(), changes=changes).fit(noisy[:120])
+    assert rms(forecaster.predict(noisy)[120:] - y[120:]) < 0.1
+    run = forecaster.forecast(noisy[:120], 24)
+    assert rms(run - y[120:]) < 0.1
+    np.testing.assert_allclose(run[:2], forecaster.predict(noisy)[120:122], rtol=1e-12)
+
+
+def test_a_free_run_follows_an_input_past_its_training_range(rng):
+    u = np.append(rng.uniform(-1, 1, 100), [10, -10, 0])
+    forecaster = TTForecaster(1, [0], regressor=LinearRegression()).fit(50 + 3 * u[:100], u[:100])
+    np.testing.assert_allclose(forecaster.forecast(50 + 3 * u[:100], 3, u), [80, 20, 50])
 
 
 def test_a_limit_that_the_series_rests_at_is_kept_until_it_is_passed(rng):

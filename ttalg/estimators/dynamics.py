@@ -112,26 +112,30 @@ def band(series: Array) -> tuple[float, float]:
     return low - (high - low) / 2, high + (high - low) / 2
 
 
+def runs_away(dynamics: Dynamics, layout: Layout, values: Array) -> bool:
+    """Whether a free run on some stretch of the (T, K) training record reaches the bounds."""
+    length = layout.reach + min(_RUN_LENGTH, (len(values) - layout.reach) // 2)
+    records = values[np.linspace(0, len(values) - length, _RUNS).astype(int)[:, None] + np.arange(length)]
+    records = records[~np.isnan(records).any(axis=(1, 2))]
+    low, high = (np.full(length - layout.reach, bound) for bound in band(values[:, 0]))
+    if not len(records) or low[0] == high[0]:
+        return False
+    runs = layout.run_free(dynamics, records, low, high)
+    return bool(np.any((runs == low) | (runs == high)))
+
+
 def steadied(dynamics: Dynamics, pairs: Pairs, linear: bool, layout: Layout, values: Array) -> Dynamics:
-    """A model of levels as it is, or refitted if it runs away on its own training record.
+    """A one-step model of levels as it is, or refitted if it runs away. Any other model as it is.
 
     The lags of a smooth series fill only a thin slice of their space, and a close fit may be steep across it.
     Errors that are fed back then grow. Noise on the lags, as large as a share of those errors, shows the fit
     that direction too.
     """
-    length = layout.reach + min(_RUN_LENGTH, (len(values) - layout.reach) // 2)
-    records = values[np.linspace(0, len(values) - length, _RUNS).astype(int)[:, None] + np.arange(length)]
-    records = records[~np.isnan(records).any(axis=(1, 2))]
-    low, high = (np.full(length - layout.reach, bound) for bound in band(values[:, 0]))
-
-    def runs_away(model: Dynamics) -> bool:
-        runs = layout.run_free(model, records.copy(), low, high)
-        return bool(np.any((runs == low) | (runs == high)))
 
     def error(model: Dynamics) -> float:
         return float(norm(model(pairs.table) - pairs.target)) / math.sqrt(len(pairs.target))
 
-    if not len(records) or low[0] == high[0] or not runs_away(dynamics):
+    if dynamics.changes or 1 not in layout.own or not runs_away(dynamics, layout, values):
         return dynamics
     noise = np.random.default_rng(0).normal(0, error(dynamics), pairs.table.shape)
     noise[:, pairs.n_lags :] = 0
@@ -139,7 +143,7 @@ def steadied(dynamics: Dynamics, pairs: Pairs, linear: bool, layout: Layout, val
         refit = _fit_levels(replace(pairs, table=pairs.table + share * noise), dynamics.regressor, linear)
         if error(refit) > 1.5 * error(dynamics):
             break
-        if not runs_away(refit):
+        if not runs_away(refit, layout, values):
             return refit
     return dynamics
 

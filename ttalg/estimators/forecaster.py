@@ -12,7 +12,7 @@ from ttalg._checks import check_integer
 from ttalg._memory import require_memory
 from ttalg._types import Array
 from ttalg.estimators.defaults import is_auto
-from ttalg.estimators.dynamics import Pairs, band, fit_dynamics, steadied
+from ttalg.estimators.dynamics import Dynamics, Pairs, band, fit_dynamics, runs_away, steadied
 from ttalg.estimators.lags import Lags, Layout
 from ttalg.estimators.regressor import TTRegressor
 from ttalg.estimators.timeline import Clock, Record, check_aligned, labelled_like, labels_ahead
@@ -102,15 +102,22 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         regressor = _in_time_order(TTRegressor() if self.regressor is None else self.regressor)
         if linear is None:
             linear = isinstance(regressor, TTRegressor) and is_auto(regressor.features)
-        dynamics = fit_dynamics(pairs, regressor, linear, changes)
-        wanders = dynamics.changes or not pairs.alone().returns_to_a_level()
-        if not dynamics.changes and 1 in layout.own:
-            dynamics = steadied(dynamics, pairs, linear, layout, values)
 
-        self._dynamics, self._layout, self._clock = dynamics, layout, clock
+        def fitted(layout: Layout, pairs: Pairs) -> Dynamics:
+            return steadied(fit_dynamics(pairs, regressor, linear, changes), pairs, linear, layout, values)
+
+        dynamics = fitted(layout, pairs)
+        wanders = dynamics.changes or not pairs.alone().returns_to_a_level()
+        runner = None
+        if self.horizon > 1 and pairs.n_lags and runs_away(dynamics, layout, values):
+            # Even the exact predictor at a horizon can be unstable on its own output.
+            stepwise = layout.stepwise(self.horizon)
+            runner = fitted(stepwise, _pairs(values, stepwise)), stepwise
+
+        self._dynamics, self._layout, self._runner, self._clock = dynamics, layout, runner, clock
         self._n_inputs, self._names = pairs.n_inputs, names
-        self._range = np.nanmin(series.values), np.nanmax(series.values)
-        self._widening = _WIDENING * np.ptp(self._range) / len(values) if wanders else 0.0
+        self._ranges = np.array([np.nanmin(values, axis=0), np.nanmax(values, axis=0)])
+        self._widening = _WIDENING / len(values) if wanders else 0.0
         self.regressor_, self.regressor_weight_ = dynamics.regressor, dynamics.weight
         self.changes_ = dynamics.changes
         return self
@@ -139,7 +146,7 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         """Continue `y` by `steps` values, feeding each prediction back as a lag.
 
         The run stays within half a width of the range of y, in training and here. For a series that wanders,
-        that band widens in proportion to time.
+        that band widens in proportion to time. It also widens as far as an input leaves its training range.
 
         Parameters
         ----------
@@ -155,12 +162,23 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         check_integer("steps", steps)
         require_memory(64 * steps, f"A forecast of {steps:,} steps")
         values, series, clock = self._values(y, exog, steps)
-        self._layout.check_history(values, len(series.values))
+        known = len(series.values)
+        self._layout.check_history(values, known)
         index = labels_ahead(series, exog, clock, steps)
-        low, high = band(np.append(series.values, self._range))
-        widening = self._widening * np.arange(1, steps + 1)
-        run = self._layout.run_free(self._dynamics, values[None], low - widening, high + widening)
-        return labelled_like(y, run[0], index)
+        low, high = band(np.append(series.values, self._ranges[:, 0]))
+        widths = (
+            self._widening * np.arange(1, steps + 1) + self._layout.overdrive(values, *self._ranges)[-steps:]
+        )
+        widening = widths * np.ptp(self._ranges[:, 0])
+        low, high = low - widening, high + widening
+        direct = steps if self._runner is None else min(steps, self._layout.own.min())
+        self._layout.run_free(self._dynamics, values[None, : known + direct], low[:direct], high[:direct])
+        if self._runner is not None and direct < steps:
+            dynamics, layout = self._runner
+            layout.check_history(values, known)
+            rest = layout.run_free(dynamics, values[None].copy(), low, high)[0]
+            values[known + direct :, 0] = rest[direct:]
+        return labelled_like(y, values[known:, 0], index)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "regressor_")

@@ -37,7 +37,10 @@ class Layout(NamedTuple):
             raise ValueError(f"exog_lags has the keys {list(exog_lags)}, and exog the columns {list(names)}.")
         outside = [_checked("exog_lags", each, 1 - horizon) for each in given]
         if any(outside) != bool(names):
-            raise ValueError("exog and exog_lags go together: give both, or neither.")
+            raise ValueError(
+                "exog and exog_lags go together: give both, or neither. A number counts lags from 1, so 0 "
+                "means none, and lag 0 is [0]."
+            )
         every = [_checked("lags", lags, 1)[::-1], *outside]
         if not any(every):
             raise ValueError("There is nothing to predict from: lags and exog_lags are both empty.")
@@ -53,6 +56,10 @@ class Layout(NamedTuple):
     def reach(self) -> int:
         """The first time that has all its lags."""
         return int(self.delays.max())
+
+    def stepwise(self, horizon: int) -> "Layout":
+        """This layout with the lags of y counted from a horizon of 1."""
+        return self._replace(delays=self.delays - (horizon - 1) * (self.sources == 0))
 
     def complete_rows(self, values: Array) -> tuple[Array, Array]:
         """The times whose lags are all present in the (T, K) `values`, and the table of those lags."""
@@ -77,6 +84,15 @@ class Layout(NamedTuple):
             predicted = model(rows.reshape(-1, len(self.delays))).reshape(len(records), -1)
             records[:, start + ahead, 0] = predicted.clip(low[ahead], high[ahead])
         return records[:, start:, 0].copy()
+
+    def overdrive(self, values: Array, low: Array, high: Array) -> Array:
+        """At each time, the farthest that a lagged input has gone past its range, in widths of it."""
+        excess = np.maximum(low - values, values - high) / np.where(high > low, high - low, np.inf)
+        reached = np.zeros(len(values))
+        for source, delay in zip(self.sources, self.delays):
+            if source:
+                reached[delay:] = np.fmax(reached[delay:], excess[: len(values) - delay, source])
+        return np.maximum.accumulate(reached)
 
     def check_history(self, values: Array, start: int) -> None:
         """Raise a ValueError unless all that a free run from `start` reads, and does not write, is there."""
