@@ -240,6 +240,8 @@ def _model_and_table(regressor: Any, X: ArrayLike) -> tuple[TTModel, Array]:
         model = model[0]
     if not isinstance(model, TTModel):
         raise TypeError(f"Explanations need a fitted TTRegressor or a TTModel, not {regressor!r}.")
+    if hasattr(X, "__dask_graph__"):
+        raise TypeError("Explanations need X in memory. Pass a computed sample of its rows.")
     table = model.columns.encode(X)
     if not len(table) or np.isinf(table).any():
         raise ValueError("X must have at least one row, and no infinity.")

@@ -106,6 +106,16 @@ def test_plots_carry_the_names(shop):
     plt.close("all")
 
 
+def test_dollar_signs_are_drawn_and_an_identifier_has_no_pair_effect():
+    X = pd.DataFrame({"$_$": ["$", "$$", "$$$"] * 20, "id": [f"row {row}" for row in range(60)]})
+    reg = TTRegressor().fit(X, X["$_$"].str.len())
+    ttalg.plot.sobol_indices(reg, X).figure.canvas.draw()
+    ttalg.plot.main_effects(reg, X).canvas.draw()
+    with pytest.raises(ValueError, match="'id' has no value"):
+        ttalg.plot.pair_effect(reg, X, 0, 1)
+    plt.close("all")
+
+
 def test_bad_requests_name_their_cause(shop):
     reg, X = shop
     with pytest.raises(ValueError, match="no column 'cost'"):

@@ -36,7 +36,7 @@ def sobol_indices(regressor: Any, X: ArrayLike, most: int = 15, ax: "Axes | None
     places, alone = np.arange(len(shown)), indices.first_order[shown]
     ax.barh(places, alone, label="alone (first order)")
     ax.barh(places, indices.total[shown] - alone, left=alone, label="with others (up to the total)")
-    ax.set_yticks(places, [indices.names[column] for column in shown])
+    ax.set_yticks(places, [_literal(indices.names[column]) for column in shown])
     ax.set(xlabel="share of the variance", xlim=(0, 1.05 * indices.total.max() or 1))
     ax.legend(loc="lower right", frameon=False)
     return ax
@@ -83,6 +83,9 @@ def pair_effect(
     >>> ax = ttalg.plot.pair_effect(reg, X, 1, 2)
     """
     effect = explain.pair_effect(regressor, X, first, second)
+    for name, grid in zip(effect.names, effect.grids):
+        if not len(grid):
+            raise ValueError(f"Column {name!r} has no value that the model knows, so it has no effect.")
     ax = ax or new_axes(5.5, 4)
     places = map(_places, (ax.xaxis, ax.yaxis), effect.names, effect.grids)
     reach = np.abs(effect.effect).max() or 1.0
@@ -93,7 +96,7 @@ def pair_effect(
 
 def _places(axis: Any, name: str, grid: Array) -> Array:
     """Label an axis for a column, and return where the values of `grid` lie on it."""
-    axis.set_label_text(name)
+    axis.set_label_text(name := _literal(name))
     if grid.dtype.kind == "M":
         dates = import_extra("matplotlib.dates", "plot")
         locator = dates.AutoDateLocator(maxticks=6, minticks=3)
@@ -108,7 +111,12 @@ def _places(axis: Any, name: str, grid: Array) -> Array:
         return grid
     places = np.arange(len(grid))
     ticks = places[:: len(grid) // _MOST_LABELS + 1]
-    labels = ["missing" if level is None else str(level) for level in grid[ticks]]
+    labels = ["missing" if level is None else _literal(str(level)) for level in grid[ticks]]
     is_crowded = axis.axis_name == "x" and sum(map(len, labels)) > 24
     axis.set_ticks(ticks, labels, rotation=90 * is_crowded)
     return places
+
+
+def _literal(label: str) -> str:
+    """`label`, kept from being read as mathematics."""
+    return label.replace("$", r"\$")

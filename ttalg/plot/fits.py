@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ttalg.plot.axes import new_axes
+from ttalg.regression.loop import Sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +29,7 @@ def convergence(fits: Any, ax: "Axes | None" = None) -> "Axes":
     ax = ax or new_axes()
     for label, reg in (fits if isinstance(fits, Mapping) else {"training": fits}).items():
         seconds, training, validation = np.array(
-            [(sweep.seconds, sweep.train_error, sweep.validation_error) for sweep in reg.history_], float
+            [(sweep.seconds, sweep.train_error, sweep.validation_error) for sweep in _history(reg)], float
         ).T
         (line,) = ax.plot(seconds, training, ".-", label=label)
         if np.isfinite(validation).any():
@@ -44,7 +45,7 @@ def ranks_by_sweep(reg: Any, ax: "Axes | None" = None) -> "Axes":
 
     It draws on `ax`, or on a new figure, and returns the axes.
     """
-    ranks = np.array([sweep.ranks for sweep in reg.history_]).T
+    ranks = np.array([sweep.ranks for sweep in _history(reg)]).T
     if not ranks.size:
         raise ValueError("A model of one column has no bonds, so it has no ranks to plot.")
     ax = ax or new_axes()
@@ -79,7 +80,7 @@ def error_by_alpha(
     def error(fit: Any, table: ArrayLike, target: ArrayLike) -> float:
         return float(np.sqrt(np.mean((fit.predict(table) - np.asarray(target)) ** 2)))
 
-    own = reg.history_[-1].alpha
+    own = _history(reg)[-1].alpha
     grid = (own or 1.0) * np.logspace(-3, 3, 13) if alphas is None else np.sort(np.asarray(alphas, float))
     fits = [copy.copy(reg).set_params(alpha=alpha).fit(X, y) for alpha in grid]
     ax = ax or new_axes()
@@ -89,3 +90,10 @@ def error_by_alpha(
     ax.set(xlabel="alpha", ylabel="RMSE", xscale="log", yscale="log")
     ax.legend(frameon=False)
     return ax
+
+
+def _history(reg: Any) -> list[Sweep]:
+    histories = reg.history_ if isinstance(reg.history_[0], list) else [reg.history_]
+    if len(histories) > 1:
+        raise ValueError(f"The fit has {len(histories)} targets. Fit one of them alone to plot its history.")
+    return list(histories[0])
