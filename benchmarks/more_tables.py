@@ -50,7 +50,7 @@ LATER = [
     ("Ecdat", "Workinghours", "hours", []),
     ("modeldata", "biomass", "HHV", ["sample", "dataset"]),
     ("modeldata", "car_prices", "Price", []),
-    ("mosaicData", "Gestation", "wt", ["id"]),
+    ("mosaicData", "Gestation", "wt", ["id", "date"]),
     ("mosaicData", "HELPrct", "cesd", ["id"]),
     ("mosaicData", "RailTrail", "volume", []),
     ("nlme", "MathAchieve", "MathAch", []),

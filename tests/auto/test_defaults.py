@@ -135,6 +135,35 @@ def test_a_trend_continues_and_then_levels_off(rng):
     assert far == farther == pytest.approx(2 * (1 + 4 * 0.9), rel=0.1)
 
 
+@pytest.mark.parametrize("features", ["auto", Legendre(4)])
+def test_copies_of_the_rows_change_nothing(rng, features):
+    X, y = simple(rng, 40)
+    y += 0.3 * rng.normal(size=40)
+    once, thrice = (
+        TTRegressor(features, random_state=0).fit(np.tile(X, (c, 1)), np.tile(y, c)) for c in (1, 3)
+    )
+    np.testing.assert_allclose(thrice.predict(X / 2), once.predict(X / 2), atol=0.01)
+
+
+def test_equal_rows_that_meet_by_chance_all_count(rng):
+    codes, effects = rng.integers(20, size=300), rng.normal(size=20)
+    assert (
+        rmse(TTRegressor().fit(codes.astype(str)[:, None], effects[codes]), codes[:, None], effects[codes])
+        < 1e-3
+    )
+
+
+def test_learned_features_always_come_with_an_intercept(rng):
+    X, y = simple(rng, 150)
+    assert rmse(TTRegressor(fit_intercept=False).fit(X[:100], y[:100] + 1e4), X[100:], y[100:] + 1e4) < 0.05
+
+
+def test_a_target_in_the_difference_of_nearly_equal_columns_is_found(rng):
+    X = rng.normal(size=(300, 4))
+    y, X[:, 1] = X[:, 1] + 0.05 * rng.normal(size=300), X[:, 0] + 0.01 * X[:, 1]
+    assert TTRegressor().fit(X[:120], y[:120]).score(X[120:], y[120:]) > 0.95
+
+
 def test_rows_without_weight_have_no_influence(rng):
     X, y = simple(rng, 100)
     weights = np.r_[np.full(80, 1e3), np.zeros(20)]

@@ -76,6 +76,32 @@ def test_text_that_spells_numbers_or_dates_is_read_as_such():
     np.testing.assert_array_equal(matrix[1], [1_577_923_200, 1, 1_577_923_200, 86_400])
 
 
+def test_a_few_words_among_numbers_are_gaps():
+    X = np.array([[*map(str, range(40)), "?", "NA", "nan", ""]], dtype=object).T
+    np.testing.assert_array_equal(Schema.of(X).encode(X)[38:, 0], [38, 39, *[np.nan] * 4])
+    with pytest.raises(ValueError, match="many"):
+        Schema.of(X).encode([["many"]])
+
+
+def test_a_category_matches_the_text_that_spells_it():
+    numbers, text = (
+        pd.DataFrame({"a": pd.Categorical([1, 2]), "b": [None, True]}),
+        [["1", None], ["2", "True"]],
+    )
+    for fitted_to, given in (numbers, text), (text, numbers):
+        schema = Schema.of(fitted_to)
+        np.testing.assert_array_equal(schema.encode(given), schema.encode(fitted_to))
+    assert Schema.of([["01"], ["1"]]).encode([["1"], ["01"]]).tolist() == [[1], [0]]
+
+
+def test_numbered_columns_in_another_order_are_refused():
+    X = pd.DataFrame(np.eye(2))
+    for fitted_to, given in (X, X[[1, 0]]), (X[[1, 0]], X):
+        with pytest.raises(ValueError, match="must have the columns"):
+            Schema.of(fitted_to).encode(given)
+    np.testing.assert_array_equal(Schema.of(X.set_axis(["a", "b"], axis=1)).encode(X), X)
+
+
 def test_one_map_for_all_columns_leaves_categories_to_one_hot(fitted):
     _, X, y = fitted
     reg = TTRegressor(features.Chebyshev(4), 2, 1.0, max_sweeps=1).fit(X[["size", "colour"]], y)
@@ -94,6 +120,8 @@ def test_bad_tables_name_their_cause_and_leave_the_fit_alone(fitted):
         reg.predict(X.assign(sold=5))
     with pytest.raises(TypeError, match="Column 'tags' cannot be read"):
         reg.fit(X.assign(tags=[[1]] * len(X)), y)
+    with pytest.raises(TypeError, match="y holds dates"):
+        reg.fit(X[["size"]], X.sold.dt.tz_localize(None))
     with pytest.raises(ValueError, match="y contains NaN"):
         reg.fit(X[["size"]], y.mask(X.new))
     np.testing.assert_array_equal(reg.predict(X), before)

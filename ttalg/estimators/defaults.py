@@ -13,7 +13,7 @@ from ttalg._types import Array, Seed
 from ttalg.estimators import searches
 from ttalg.features import FeatureMap, Schema
 from ttalg.features.learning import learn_features
-from ttalg.regression.chunk import Chunk, local_rows, sample
+from ttalg.regression.chunk import Chunk, local_rows, merge_copies, sample
 from ttalg.regression.penalties import Penalty, Ridge
 from ttalg.regression.problem import Problem
 from ttalg.regression.registry import get_solver
@@ -62,7 +62,8 @@ def make_plan(
     size = min(_SAMPLE_ROWS, max(_SAMPLE_ENTRIES // len(schema.fields), 2000))
     learned = None
     if features is None:
-        rows, categorical = sample(data, size), [field.kind == "category" for field in schema.fields]
+        rows = merge_copies(sample(data, size))
+        categorical = [field.kind == "category" for field in schema.fields]
         learned = learn_features(rows.X, rows.y, rows.weights, categorical, generator)
         features = learned.features
     if is_auto(rank) and isinstance(init, TensorTrain) and not solver.adapts_rank:
@@ -73,7 +74,7 @@ def make_plan(
         1 if is_auto(rank) else rank,
         1.0 if is_auto(alpha) else alpha,
         penalty=penalty,
-        fit_intercept=fit_intercept,
+        fit_intercept=fit_intercept or learned is not None,
         validation=validation,
     )
     problem.alpha_is_free = is_auto(alpha)
@@ -120,7 +121,7 @@ def _sampled(problem: Problem, size: int) -> Problem:
     """This problem on at most about `size` rows, in memory."""
 
     def in_memory(data: Rows[Chunk]) -> Rows[Chunk]:
-        rows = sample(data, size)
+        rows = merge_copies(sample(data, size))
         return local_rows(rows.X, rows.y, rows.weights)
 
     held = None if problem.validation_data is None else in_memory(problem.validation_data)

@@ -45,7 +45,8 @@ class TTRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     solver : str or Solver
         A name from `available_solvers`, or an instance. Its settings are the parameters ``solver__...``.
     fit_intercept : bool
-        Whether the mean of y is taken out first, with no penalty.
+        Whether the mean of y is taken out first, with no penalty. Learned features describe y about its mean,
+        so with them it always is.
     max_sweeps : "auto" or int
         "auto" is 50, or fewer for learned features, whose fit starts close to its end.
     tol : float

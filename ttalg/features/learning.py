@@ -150,14 +150,17 @@ class _Study:
 
         rough = self._climb([rows], self.prior.vector(PLAIN, relevance), 3).x
         unexplained, errors = left_out(rough, np.logspace(-4, 1, 11))
+        detailed, linear = (self.prior.vector(start, relevance) for start in (DETAILED, NEARLY_LINEAR))
+        beyond_linear, linear_errors = left_out(linear, np.logspace(-8, 1, 19))
+        if (
+            beyond_linear < unexplained / 2
+        ):  # What looked like noise lies in the small differences of columns.
+            rough, unexplained, errors = linear, beyond_linear, linear_errors
         self._allow_for_noise(min(4 * unexplained, 1), errors)
         if unexplained > _CLEAN:
             return [rough]
-        detailed, linear = (self.prior.vector(start, relevance) for start in (DETAILED, NEARLY_LINEAR))
         starts = [detailed, rough] if unexplained > _NOISELESS else [detailed]
-        return (
-            [*starts, linear] if left_out(linear, np.logspace(-8, 1, 19))[0] < 1.5 * unexplained else starts
-        )
+        return [*starts, linear] if beyond_linear < 1.5 * unexplained else starts
 
     def _allow_for_noise(self, noisiness: float, errors: Array) -> None:
         """Keep a noisy, heavy-tailed target from bending the kernel around its few largest values.

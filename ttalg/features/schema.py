@@ -2,10 +2,12 @@
 
 import datetime
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -17,6 +19,7 @@ Level: TypeAlias = str | float | None
 
 _MANY_LEVELS = 32
 _MAX_LEVELS = 4096
+_PLACEHOLDERS = 5
 _DTYPES = {"number": "f8", "date": "M8[us]", "duration": "m8[us]"}
 _TYPES = {
     "number": (Real, Decimal, np.bool_),
@@ -34,6 +37,7 @@ class Field(NamedTuple):
         Dates count seconds since 1970 in UTC, and durations count seconds.
     levels : tuple
         The categories, whose positions are their codes. None stands for "missing", if training had such rows.
+        For another kind, the words that stand for "missing".
     """
 
     kind: str = "number"
@@ -43,12 +47,17 @@ class Field(NamedTuple):
         """The column as floats. A category that is not among the levels becomes NaN."""
         if self.kind == "category":
             values, codes = column.tolist(), {level: code for code, level in enumerate(self.levels)}
-            known = {value: codes.get(_level(value), np.nan) for value in set(values)}
+            # A table may come back from a file, or from Dask, with 1 for "1" or "True" for True.
+            codes = {_level(_spelt(level)): code for level, code in codes.items()} | codes
+            known = {x: codes.get(_level(x), codes.get(_level(_spelt(x)), np.nan)) for x in set(values)}
             return np.array([known[value] for value in values], dtype=float)
         wanted = _DTYPES[self.kind]
         if column.dtype.kind in "OUS":
-            parse = datetime.datetime.fromisoformat if self.kind == "date" else str
-            values = [parse(value) if isinstance(value, str) else value for value in column.tolist()]
+            parse = datetime.datetime.fromisoformat if self.kind == "date" else _spelt
+            values = [
+                value if not isinstance(value, str) else None if value in self.levels else parse(value)
+                for value in column.tolist()
+            ]
             column = np.array([*map(_plain, values)], dtype=wanted)
         elif np.isnan(column).all():
             return np.full(len(column), np.nan)
@@ -110,8 +119,11 @@ class Schema:
         table, names = as_table(X), _names(X)
         if table.shape[1] != len(self.fields):
             raise ValueError(f"X must have shape (rows, {len(self.fields)}), and has shape {table.shape}.")
-        if names is not None and self.names is not None and names != tuple(self.names):
-            raise ValueError(f"X must have the columns {list(self.names)}, and has {list(names)}.")
+        if hasattr(X, "columns") and names != (None if self.names is None else tuple(self.names)):
+            # Columns that are numbered from 0 have no names to disagree with, unless they were reordered.
+            ours, theirs = (list(each or map(str, range(len(self.fields)))) for each in (self.names, names))
+            if (names and self.names) or (ours != theirs and sorted(ours) == sorted(theirs)):
+                raise ValueError(f"X must have the columns {ours}, and has {theirs}.")
         return table
 
     def encode(self, X: Any) -> Array:
@@ -149,8 +161,8 @@ def holds_numbers(table: Any) -> bool:
 
 
 def _names(X: Any) -> tuple[str, ...] | None:
-    names = tuple(getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
+    labels = list(getattr(X, "columns", ()))
+    return None if labels == list(range(len(labels))) else tuple(map(str, labels))
 
 
 def _column(table: Any, index: int) -> Array:
@@ -184,10 +196,11 @@ def _field(column: Array, declared: bool) -> Field:
         for kind, types in _TYPES.items():
             if all(isinstance(value, types) for value in present):
                 return Field(kind)
-        # Text with many values, all of which spell a number or all a date, is no set of categories.
-        for field in Field("number"), Field("date"):
-            if len(present) > _MANY_LEVELS and _can_read(field, present):
-                return field
+        # Text with many values that spell numbers or dates is no set of categories, even with a "?" in it.
+        for kind in ("number", "date") if len(present) > _MANY_LEVELS else ():
+            words = [*islice(_unreadable(Field(kind), present), _PLACEHOLDERS + 1)]
+            if len(words) <= _PLACEHOLDERS and all(isinstance(word, str) for word in words):
+                return Field(kind, tuple(sorted(words)))
     counts: Counter[Level] = Counter()
     for value, count in values.items():
         counts[_level(value)] += count
@@ -197,11 +210,24 @@ def _field(column: Array, declared: bool) -> Field:
     return Field("category", tuple(sorted(levels, key=lambda x: (x is None, isinstance(x, str), x))))
 
 
-def _can_read(field: Field, values: list[Any]) -> bool:
-    try:
-        return bool(np.isfinite(field.encode(np.array(values, dtype=object))).all())
-    except (TypeError, ValueError):
-        return False
+def _unreadable(field: Field, values: list[Any]) -> Iterator[Any]:
+    """The values that `field` does not read as finite, found by halving."""
+    with suppress(TypeError, ValueError):
+        if np.isfinite(field.encode(np.array(values, dtype=object))).all():
+            return
+    if len(values) == 1:
+        yield values[0]
+    else:
+        yield from _unreadable(field, values[: len(values) // 2])
+        yield from _unreadable(field, values[len(values) // 2 :])
+
+
+def _spelt(value: Any) -> Any:
+    """The number or truth value that text spells. Anything else stays as it is."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return float({"True": 1, "False": 0}.get(value, value))
+    return value
 
 
 def _plain(value: Any) -> Any:
