@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from sklearn.datasets import make_friedman1
 
 import ttalg
 from benchmarks.harness import best_time, print_table
@@ -66,6 +67,20 @@ def fit_mapped(path):
     return fit(X, np.concatenate([target(part) for part in np.array_split(X, 100)]), sweeps=1)
 
 
+def fit_defaults(rows, columns):
+    X, y = make_friedman1(rows + 5000, columns, random_state=0)
+    noisy = y[:rows] + np.random.default_rng(0).standard_normal(rows)
+    ttalg.TTRegressor().fit(X[:20, :2], y[:20])  # The first fit also imports.
+    seconds, reg = best_time(lambda: ttalg.TTRegressor().fit(X[:rows], noisy), 1)
+    return seconds, np.sqrt(np.mean((reg.predict(X[rows:]) - y[rows:]) ** 2))
+
+
+def defaults():
+    shapes = [(1000, 8), (10_000, 8), (50_000, 8), (200_000, 8), (800_000, 8), (2000, 100)]
+    lines = [[f"{n:,}", columns, *in_a_new_process(fit_defaults, n, columns)] for n, columns in shapes]
+    print_table(["rows", "columns", "seconds", "test error", "peak GiB"], lines)
+
+
 def sizes():
     shapes = [(n, 10) for n in (10**4, 10**5, 10**6)] + [(20_000, n) for n in (10, 100, 1000)]
     lines = [
@@ -108,7 +123,7 @@ def cluster():
 
 
 if __name__ == "__main__":
-    parts = {"sizes": sizes, "mapped": mapped, "cluster": cluster}
+    parts = {"defaults": defaults, "sizes": sizes, "mapped": mapped, "cluster": cluster}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {list(parts)}")
     for name in parser.parse_args().parts:

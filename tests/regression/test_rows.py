@@ -19,11 +19,11 @@ from ttalg_solvers import ALS, DMRG2
 @pytest.mark.parametrize("solver", [ALS("gram"), ALS("cg"), DMRG2("gram")], ids=repr)
 def test_what_is_cached_does_not_change_the_result(solver):
     results = []
-    for caching in [Caching(1, True), Caching(1, False), Caching(3, False), Caching(None, False)]:
+    for caching in [Caching(1, True), *(Caching(stride, False) for stride in (1, 3, 0, None))]:
         problem = make_problem(*smooth_table(200, 9))
         problem.caching = caching
         results.append(fit(problem, solver, max_sweeps=2, rng=0)[1][-1].loss)
-    assert results == pytest.approx([results[0]] * 4, rel=1e-10)
+    assert results == pytest.approx([results[0]] * 5, rel=1e-10)
 
 
 @pytest.mark.parametrize(("stride", "per_column"), [(1, 2), (6, 4)])
@@ -43,7 +43,8 @@ def test_a_sweep_computes_each_interface_a_fixed_number_of_times(stride, per_col
         (10**6, 10, Caching(1, True)),
         (2 * 10**6, 10, Caching(1, False)),
         (10**5, 1000, Caching(31, False)),
-        (10**7, 10, Caching(None, False)),
+        (10**7, 10, Caching(0, False)),
+        (10**8, 10, Caching(None, False)),
     ],
 )
 def test_caching_follows_the_budget(rows, columns, expected):
@@ -51,7 +52,7 @@ def test_caching_follows_the_budget(rows, columns, expected):
 
 
 def test_a_memory_map_is_fitted_and_predicted_without_a_copy(tmp_path, monkeypatch):
-    X, y = smooth_table(60_000, 30)
+    X, y = smooth_table(60_000, 20)
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     regressor().fit(X[:50], y[:50])  # Imports allocate too.

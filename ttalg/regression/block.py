@@ -24,8 +24,8 @@ class Caching:
     ----------
     stride : int or None
         Interfaces are kept at every `stride`-th bond, and in the stretch between two of those where the sweep
-        is. 1 keeps all; the root of the number of columns costs one more computation of each; None keeps
-        none.
+        is. 1 keeps all; the root of the number of columns costs one more computation of each; 0 keeps only
+        the two of the latest site, and no features; None keeps nothing.
     features : bool
         Whether the features of all columns are kept, or only those of the latest site.
     """
@@ -41,7 +41,9 @@ class Caching:
             return cls(1, sum(sizes) <= min(floats / 4, floats - sum(ranks)))
         stride = math.isqrt(len(sizes))
         kept = (2 * stride + len(sizes) // stride) * max(ranks, default=1) + 2 * max(sizes)
-        return cls(stride if kept <= floats else None, False)
+        if kept <= floats:
+            return cls(stride, False)
+        return cls(0 if 2 * max(ranks, default=1) <= floats else None, False)
 
 
 class Block:
@@ -104,7 +106,7 @@ class Block:
             interface = (self._chunk.root_weights() if side.step > 0 else np.ones(len(self.y)))[None]
         for part in later:
             interface = advance(interface, self.features(part.column), part.core)
-            if self._caching.stride:
+            if self._caching.stride is not None:
                 self._kept_interfaces[self._slot(part)] = part.stamp, interface
         return interface
 
@@ -114,5 +116,5 @@ class Block:
 
     def _slot(self, side: Side) -> tuple[int, int]:
         """Bonds at a multiple of the stride have a slot each. The stretches between them share theirs."""
-        offset = side.bond % (self._caching.stride or 1)
+        offset = side.bond % self._caching.stride if self._caching.stride else 1
         return (offset, side.step) if offset else (side.bond, 0)
