@@ -19,7 +19,8 @@ html_show_copyright = False
 
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
+strip_signature_backslash = True  # Keeps the underscore of model_.
 napoleon_use_param = False  # Or the T of a type such as "(T,) array" would link to TensorTrain.T.
 napoleon_use_rtype = False
 doctest_global_setup = "import numpy as np\nimport ttalg"

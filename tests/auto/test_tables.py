@@ -121,7 +121,7 @@ def test_bad_tables_name_their_cause_and_leave_the_fit_alone(fitted):
     with pytest.raises(TypeError, match="Column 'tags' cannot be read"):
         reg.fit(X.assign(tags=[[1]] * len(X)), y)
     with pytest.raises(TypeError, match="y holds dates"):
-        reg.fit(X[["size"]], X.sold.dt.tz_localize(None))
+        reg.fit(X[["size"]], X.sold)
     with pytest.raises(ValueError, match="y contains NaN"):
         reg.fit(X[["size"]], y.mask(X.new))
     np.testing.assert_array_equal(reg.predict(X), before)
