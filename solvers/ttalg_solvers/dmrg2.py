@@ -52,11 +52,12 @@ class DMRG2(ttalg.SweepSolver):
         penalties = np.array([site.penalty(np.tensordot(first[..., :r], second[:r], 1)) for r in ranks])
         objectives = site.sum(_losses_by_rank, first, second) + site.alpha * penalties
         current = site.loss(site.core) + site.alpha * site.penalty(site.core)
-        price = _price_of_a_term(site, spectrum, current, objectives.min())
+        free = (spectrum.data / spectrum.values).reshape(math.prod(site.core.shape[:2]), -1)
+        price = _price_of_a_term(site, free, current, objectives.min())
         costs = objectives + price * ranks
         # A cut can lose more than the update gained. The present cores then stay.
         if costs.min() <= current + price * len(site.cores[1]):
-            rows_suffice = site.problem.n_rows > _ROWS_FOR_SPARES * np.sum(spectrum.data / spectrum.values)
+            rows_suffice = site.problem.n_rows > _ROWS_FOR_SPARES * free.sum()
             rank = ranks[costs.argmin()] + _SPARE * (site.forward and rows_suffice)
             site = site.with_cores([first[..., :rank], second[:rank]])
         # Solving once more for the core that lies ahead wins back most of what the cut lost.
@@ -89,14 +90,13 @@ def _losses_by_rank(design: ttalg.Design, first: Array, second: Array) -> Array:
     return np.asarray(np.sum((design.y - np.cumsum(left * right, axis=0)) ** 2, axis=1))
 
 
-def _price_of_a_term(site: ttalg.Site, spectrum: Spectrum, before: float, after: float) -> float:
+def _price_of_a_term(site: ttalg.Site, free: Array, before: float, after: float) -> float:
     """What the best term of pure noise would gain.
 
     The largest singular value of an a-by-b matrix of unit noise is near √a + √b. Here a and b count the
-    directions that the penalty leaves free. The objectives `before` and `after` the update each estimate the
-    noise's variance, the second only if the update has left enough rows over.
+    directions that the penalty leaves `free`. The objectives `before` and `after` the update each estimate
+    the noise's variance, the second only if the update has left enough rows over.
     """
-    free = (spectrum.data / spectrum.values).reshape(math.prod(site.core.shape[:2]), -1)
     edge = math.sqrt(free.sum(axis=0).max()) + math.sqrt(free.sum(axis=1).max())
     rounding = 1e-24 * site.problem.total_weight
     rows, left_over = site.problem.n_rows, site.problem.n_rows - free.sum()

@@ -165,12 +165,7 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         known = len(series.values)
         self._layout.check_history(values, known)
         index = labels_ahead(series, exog, clock, steps)
-        low, high = band(np.append(series.values, self._ranges[:, 0]))
-        widths = (
-            self._widening * np.arange(1, steps + 1) + self._layout.overdrive(values, *self._ranges)[-steps:]
-        )
-        widening = widths * np.ptp(self._ranges[:, 0])
-        low, high = low - widening, high + widening
+        low, high = self._bounds(values, steps)
         direct = steps if self._runner is None else min(steps, self._layout.own.min())
         self._layout.run_free(self._dynamics, values[None, : known + direct], low[:direct], high[:direct])
         if self._runner is not None and direct < steps:
@@ -182,6 +177,15 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "regressor_")
+
+    def _bounds(self, values: Array, steps: int) -> tuple[Array, Array]:
+        """The least and the greatest value of a free run at each of the last `steps` times of `values`."""
+        seen = self._ranges[:, 0]
+        low, high = band(np.append(values[:-steps, 0], seen))
+        by_time = self._widening * np.arange(1, steps + 1)
+        by_inputs = self._layout.overdrive(values, *self._ranges)[-steps:]
+        widening = (by_time + by_inputs) * np.ptp(seen)
+        return low - widening, high + widening
 
     def _values(self, y: Any, exog: Any, steps: int) -> tuple[Array, Record, Clock | None]:
         """y and the inputs side by side, once they are found to be like those of the fit."""

@@ -84,7 +84,8 @@ def _read(schema: Schema, X: Any, y: Any, weights: Any, start: int = 0) -> Local
     """One table or partition, which may be empty, with y as a matrix."""
     X = check_array(schema.encode(X), ensure_all_finite="allow-nan", ensure_min_samples=0, input_name="X")
     floats = partial(check_array, dtype=float, ensure_2d=False, ensure_min_samples=0)
-    if getattr(getattr(y, "dtype", None), "kind", np.asarray(y).dtype.kind) in "Mm":
+    kind = getattr(getattr(y, "dtype", None), "kind", None) or np.asarray(y).dtype.kind
+    if kind in "Mm":
         raise TypeError("y holds dates or durations. Give it as numbers, such as days since some date.")
     y = floats(y, input_name="y")
     check_consistent_length(X, y)

@@ -152,9 +152,8 @@ class _Study:
         unexplained, errors = left_out(rough, np.logspace(-4, 1, 11))
         detailed, linear = (self.prior.vector(start, relevance) for start in (DETAILED, NEARLY_LINEAR))
         beyond_linear, linear_errors = left_out(linear, np.logspace(-8, 1, 19))
-        if (
-            beyond_linear < unexplained / 2
-        ):  # What looked like noise lies in the small differences of columns.
+        if beyond_linear < unexplained / 2:
+            # What looked like noise lies in the small differences of columns.
             rough, unexplained, errors = linear, beyond_linear, linear_errors
         self._allow_for_noise(min(4 * unexplained, 1), errors)
         if unexplained > _CLEAN:

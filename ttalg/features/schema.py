@@ -54,10 +54,8 @@ class Field(NamedTuple):
         wanted = _DTYPES[self.kind]
         if column.dtype.kind in "OUS":
             parse = datetime.datetime.fromisoformat if self.kind == "date" else _spelt
-            values = [
-                value if not isinstance(value, str) else None if value in self.levels else parse(value)
-                for value in column.tolist()
-            ]
+            values = [None if isinstance(x, str) and x in self.levels else x for x in column.tolist()]
+            values = [parse(value) if isinstance(value, str) else value for value in values]
             column = np.array([*map(_plain, values)], dtype=wanted)
         elif np.isnan(column).all():
             return np.full(len(column), np.nan)
@@ -119,10 +117,10 @@ class Schema:
         table, names = as_table(X), _names(X)
         if table.shape[1] != len(self.fields):
             raise ValueError(f"X must have shape (rows, {len(self.fields)}), and has shape {table.shape}.")
-        if hasattr(X, "columns") and names != (None if self.names is None else tuple(self.names)):
+        if hasattr(X, "columns"):
             # Columns that are numbered from 0 have no names to disagree with, unless they were reordered.
             ours, theirs = (list(each or map(str, range(len(self.fields)))) for each in (self.names, names))
-            if (names and self.names) or (ours != theirs and sorted(ours) == sorted(theirs)):
+            if ours != theirs and ((names and self.names) or sorted(ours) == sorted(theirs)):
                 raise ValueError(f"X must have the columns {ours}, and has {theirs}.")
         return table
 
