@@ -14,6 +14,9 @@ of A. From the current core θ and its residual r = b - A θ, each iteration is:
 The product A p is one pass over the rows. The solve is inexact by design: the update of the next core changes
 this core's problem, so CG stops once an iteration would add little to the decrease so far.
 
+A p is computed as P'(P p), and the first residual as P'(y - P θ). Their rounding errors grow with the
+condition number of P, and not with its square, so CG stays accurate where the normal equations do not.
+
 Large, well-conditioned problems compute A p in single precision. They also compute the first residual in
 single precision, as long as its rounding error is negligible. Later updates compute it in double precision
 and so correct the earlier ones, as in iterative refinement. The fit converges to the same answer.
@@ -25,13 +28,13 @@ Hestenes and Stiefel, "Methods of conjugate gradients for solving linear systems
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ttalg import Design, Site
 from ttalg_solvers.common import Array
-from ttalg_solvers.direct import MAX_GRAM_CONDITION
 from ttalg_solvers.kronecker_model import KroneckerModel
 
 _MAX_ITERATIONS = 100
@@ -67,24 +70,29 @@ class _InitialState(NamedTuple):
     objective: float
     residual: Array  # r
     preconditioned: Array  # z
-    preconditioner: KroneckerModel
+    precondition: Callable[[Array], Array]  # From r to z.
     single_precision: bool  # Whether the products A p are computed in single precision.
 
 
 def solve_by_cg(site: Site) -> Array:
     """The core after CG has converged, or has reached its limit of iterations."""
-    start = _initial_state(site, _first_pass(site))
-    core, _ = _iterate(site, start, _MAX_ITERATIONS)
+    core, _ = try_cg(site, _MAX_ITERATIONS)
     return core
 
 
-def try_cg(site: Site, max_iterations: int) -> Array | None:
-    """The core from CG, or None if the problem is ill-conditioned or needs more than `max_iterations`."""
-    first_pass = _first_pass(site)
-    if first_pass.preconditioner.condition > MAX_GRAM_CONDITION:
-        return None
-    core, converged = _iterate(site, _initial_state(site, first_pass), max_iterations)
-    return core if converged else None
+def try_cg(site: Site, max_iterations: int) -> tuple[Array, bool]:
+    """The core after at most `max_iterations` of CG, and whether CG converged."""
+    return _iterate(site, _initial_state(site, _first_pass(site)), max_iterations)
+
+
+def solve_with_preconditioner(site: Site, precondition: Callable[[Array], Array]) -> Array:
+    """The core from CG in double precision, with this approximation of A⁻¹ as its preconditioner."""
+    loss, descent = site.sum(Design.descent, site.core)
+    residual = descent - site.alpha * site.penalty.dot(site.core)
+    objective = loss + site.alpha * site.penalty(site.core)
+    start = _InitialState(objective, residual, precondition(residual), precondition, single_precision=False)
+    core, _ = _iterate(site, start, _MAX_ITERATIONS)
+    return core
 
 
 def _iterate(site: Site, start: _InitialState, max_iterations: int) -> tuple[Array, bool]:
@@ -116,7 +124,7 @@ def _iterate(site: Site, start: _InitialState, max_iterations: int) -> tuple[Arr
         step_length = rz / curvature
         core = core + step_length * direction
         residual = residual - step_length * product
-        preconditioned = start.preconditioner.solve(residual)
+        preconditioned = start.precondition(residual)
         total_decrease += step_length * rz
         previous_rz = rz
     return core, False
@@ -153,7 +161,7 @@ def _initial_state(site: Site, first_pass: _FirstPass) -> _InitialState:
             preconditioned = preconditioner.solve(residual)
 
     objective = loss + float(np.vdot(core, penalty_gradient))
-    return _InitialState(objective, residual, preconditioned, preconditioner, single_precision)
+    return _InitialState(objective, residual, preconditioned, preconditioner.solve, single_precision)
 
 
 def _is_large(site: Site) -> bool:

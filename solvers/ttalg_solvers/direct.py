@@ -11,18 +11,24 @@ Both methods find the step δ from the current core θ, whose residual is r = y 
 
 Cholesky is several times faster, but it squares the condition number of P. Both take one pass over the rows.
 
+If the matrix is too ill-conditioned for Cholesky, a small shift of its diagonal makes it factorizable. The
+shifted factor is exact in all directions but the weakest, and so preconditions conjugate gradients, which
+resolve those at a fraction of the cost of QR.
+
 References
 ----------
 Golub and Van Loan, "Matrix Computations", 4th edition (2013), sections 5.3 and 6.1.
 """
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
 from ttalg import Site
 from ttalg.linalg import Cholesky, lstsq, qr
-from ttalg_solvers.common import Array
+from ttalg_solvers.common import Array, largest_or_one
+from ttalg_solvers.conjugate_gradients import solve_with_preconditioner
 
 MAX_GRAM_CONDITION = 1e12
 """The condition number of P'P beyond which a method that squares P keeps fewer than four digits."""
@@ -31,11 +37,14 @@ MAX_GRAM_CONDITION = 1e12
 _MAX_UNKNOWNS_PER_ROW = 8
 # Singular values below this fraction of the largest are rounding errors.
 _RCOND = 1e-14
+# QR of a matrix with so few rows or unknowns costs no more than the iterations that would replace it.
+_MAX_CHEAP_QR_SIZE = 64
 
 
 def solve_by_cholesky(site: Site) -> Array:
-    """Solve the normal equations by Cholesky, or fall back to QR if they are ill-conditioned."""
-    if site.penalty.is_identity and site.core.size > _MAX_UNKNOWNS_PER_ROW * site.problem.n_rows:
+    """Solve the normal equations by Cholesky. Ill-conditioned ones are iterated on, or left to QR."""
+    n_rows = site.problem.n_rows
+    if site.penalty.is_identity and site.core.size > _MAX_UNKNOWNS_PER_ROW * n_rows:
         return solve_by_qr(site)
 
     matrix, rhs = site.normal_equations(around=site.core)
@@ -46,9 +55,13 @@ def solve_by_cholesky(site: Site) -> Array:
         matrix += site.alpha * site.penalty.matrix()
 
     step = _solve_if_well_conditioned(matrix, rhs)
-    if step is None:
+    if step is not None:
+        return np.asarray(site.core + step.reshape(site.core.shape))
+    qr_size = min(n_rows, site.core.size) if site.penalty.is_identity else site.core.size
+    if qr_size <= _MAX_CHEAP_QR_SIZE:
         return solve_by_qr(site)
-    return np.asarray(site.core + step.reshape(site.core.shape))
+    factor = _shifted_cholesky(matrix)
+    return solve_with_preconditioner(site, lambda r: factor.solve(r.ravel()).reshape(r.shape))
 
 
 def solve_by_qr(site: Site) -> Array:
@@ -82,15 +95,25 @@ def reduced_problem(site: Site, basis: Array | None = None) -> tuple[Array, Arra
 
 
 def _solve_if_well_conditioned(matrix: Array, rhs: Array) -> Array | None:
-    """The solution by Cholesky, or None if `matrix` is numerically singular. It overwrites `matrix`."""
-    norm = float(np.linalg.norm(matrix, 1))  # The condition estimate needs it from before the overwriting.
+    """The solution by Cholesky, or None if `matrix` is numerically singular."""
     try:
-        factor = Cholesky(matrix, overwrite=True)
+        factor = Cholesky(matrix)
     except np.linalg.LinAlgError:
         return None
-    if factor.rcond(norm) * MAX_GRAM_CONDITION >= 1:
+    if factor.rcond(float(np.linalg.norm(matrix, 1))) * MAX_GRAM_CONDITION >= 1:
         return factor.solve(rhs)
     return None
+
+
+def _shifted_cholesky(matrix: Array) -> Cholesky:
+    """The factor of a semidefinite matrix whose diagonal is raised just above its rounding errors."""
+    identity = np.eye(len(matrix))
+    shift = np.finfo(float).eps * len(matrix) * largest_or_one(matrix.diagonal())
+    while math.isfinite(shift):
+        with suppress(np.linalg.LinAlgError):
+            return Cholesky(matrix + shift * identity, overwrite=True)
+        shift *= 100
+    raise FloatingPointError("The normal equations of a core are not finite.")
 
 
 def _regularized_step(design: Array, residual: Array, penalty_root: Array, core: Array) -> Array:

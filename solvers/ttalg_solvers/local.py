@@ -55,8 +55,8 @@ def solve_site(site: Site, method: str = "auto") -> Array:
     cholesky_cost = _cholesky_cost(site)
     if cholesky_cost >= _expected_cg_cost(site.problem):
         # The expected cost is only an estimate, so limit the work that a wrong estimate can waste.
-        core = try_cg(site, max_iterations=2 * cholesky_cost)
-        if core is not None:
+        core, has_converged = try_cg(site, max_iterations=2 * cholesky_cost)
+        if has_converged:
             return core
     return solve_by_cholesky(site)
 

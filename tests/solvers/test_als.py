@@ -82,3 +82,26 @@ def test_als_steps_in_single_precision_converge_to_a_double_precision_answer(mon
     reg = regressor(Legendre(3), 3, 0.0, solver=ALS("cg"), fit_intercept=False).fit(X, target(X))
     assert converted
     assert rmse(reg.predict(X), target(X)) < 1e-13
+
+
+@pytest.mark.parametrize("method", ["auto", "gram"])
+def test_als_fits_large_singular_cores_without_qr(method, monkeypatch):
+    # Two columns take three values and one repeats another, so the design of every inner core is singular.
+    X = uniform(600, 5)
+    X[:, 1:3] = X[:, 1:3].round()
+    X[:, 3] = X[:, 0]
+    y = np.log(3 + X[:, 0] + 0.5 * X[:, 4]) + X[:, 1] * X[:, 2]
+    settings = {"features": Legendre(6), "rank": 6, "alpha": 0.0, "max_sweeps": 3}
+    exact = regressor(solver=ALS("qr"), **settings).fit(X, y)
+
+    factorized = []
+    triangular_factor = ttalg.Site.triangular_factor
+
+    def recording_factor(site, basis=None):
+        factorized.append(site.core.size)
+        return triangular_factor(site, basis)
+
+    monkeypatch.setattr(ttalg.Site, "triangular_factor", recording_factor)
+    reg = regressor(solver=ALS(method), **settings).fit(X, y)
+    assert max(factorized, default=0) <= 36  # Only the end cores, which are small.
+    assert reg.history_[-1].train_error < 2 * exact.history_[-1].train_error
