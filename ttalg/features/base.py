@@ -124,6 +124,28 @@ class FeatureMap(Settings, ABC):
             f"The Roughness penalty needs a method roughness(order), which {type(self).__name__} lacks."
         )
 
+    # The remaining methods are shortcuts for `ttalg.model.scoring`. They must agree with `__call__`, so a
+    # subclass that overrides it or `knows` does not inherit the shortcuts of its parent.
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "__call__" in vars(cls) or "knows" in vars(cls):
+            for name in {"_at", "_polynomials"} - vars(cls).keys():
+                setattr(cls, name, getattr(FeatureMap, name))
+
+    def _at(self, value: float) -> Array | None:
+        """The (S,) features of one value, or None if the value is unknown."""
+        values = np.array([value])
+        return self(values)[0] if self.knows(values)[0] else None
+
+    def _polynomials(self) -> Array | None:
+        """For features that are polynomials on P pieces, their (P, D, S) coefficients. Otherwise None."""
+        return None
+
+    def _locate(self, values: Array) -> tuple[Array, Array]:
+        """Each value's piece and local coordinate in `_polynomials`. Values that act as NaN get piece P."""
+        raise NotImplementedError
+
 
 class Basis(FeatureMap):
     """Basis functions on an interval. A subclass implements `evaluate`, and inherits the other methods.

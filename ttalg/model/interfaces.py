@@ -49,13 +49,6 @@ def advance(interface: Any, features: Any, core: Array, device: NumpyProducts = 
     return device.transform(unfolding, device.kron([interface, features], "wide"))
 
 
-def advance_one_row(interface: Array, features: Array, core: Array) -> Array:
-    """`advance` for a single row, in the fewest calls: shapes (1, R), (S,) and (R, S, R') give (1, R')."""
-    matrix = interface.dot(core.reshape(len(core), -1)).reshape(len(features), -1)
-    result: Array = np.dot(features, matrix)[None]
-    return result
-
-
 def mirror_core(core: Array) -> Array:
     """A core with its two rank axes swapped, so that `advance` can run from right to left."""
     return core.transpose(2, 1, 0)

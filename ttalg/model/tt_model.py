@@ -4,7 +4,7 @@ The score of a row x is linear in the outer product of its features::
 
     score(x) = intercept + <W, φ₁(x₁) ∘ ... ∘ φₙ(xₙ)>
 
-Neither tensor is formed. `ttalg.model.interfaces` contracts one core at a time, in O(N·S·R²) for each row.
+Neither tensor is formed. `ttalg.model.scoring` contracts one core at a time, in O(N·S·R²) for each row.
 
 References
 ----------
@@ -20,21 +20,17 @@ from typing import Any
 
 import numpy as np
 
-from ttalg._util.threads import map_each
 from ttalg._util.types import Array
 from ttalg.data.containers.table import as_table
 from ttalg.features import Basis, FeatureMap, Field, Schema
 from ttalg.linalg import Scaled
 from ttalg.linalg.validation import require_numpy
 from ttalg.losses import LINKS
-from ttalg.model.interfaces import advance, advance_one_row, encode
 from ttalg.model.intervals import Intervals
+from ttalg.model.scoring import score_rows
 from ttalg.model.summary import Summary, count_numbers
 from ttalg.train.ops.norms import scaled_inner
 from ttalg.train.tensor_train import TensorTrain
-
-# A thread predicts this many rows at a time, so that their interfaces stay in the CPU's cache.
-_BLOCK_ROWS = 2**12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,14 +178,9 @@ class TTModel:
         -------
         (M,) array
         """
-        scores: list[Array] = []
-        for matrix in self.columns.batches(X):
-            blocks = [matrix[start : start + _BLOCK_ROWS] for start in range(0, len(matrix), _BLOCK_ROWS)]
-            if len(blocks) > 1:
-                scores.extend(map_each(self._score_block, blocks))  # In threads.
-            else:
-                scores.extend(map(self._score_block, blocks))
-        return np.concatenate(scores) if scores else np.empty(0)
+        cores = self.weights.cores
+        scores = [score_rows(batch, self.features, self.means, cores) for batch in self.columns.batches(X)]
+        return np.concatenate(scores) + self.intercept if scores else np.empty(0)
 
     def summary(self) -> Summary:
         """Describe each column: how it is read, its fraction of missing values, and its basis functions.
@@ -226,19 +217,6 @@ class TTModel:
             volume *= float(high - low)
         mean_value = scaled_inner(mean_cores, self.weights.cores) + self.intercept
         return float(mean_value * volume)
-
-    def _score_block(self, block: Array) -> Array:
-        """The scores of the rows of a numeric (M, N) matrix."""
-        columns = np.ascontiguousarray(block.T, dtype=float)
-        interface = np.ones((1, len(block)))
-        for values, feature_map, mean, core in zip(columns, self.features, self.means, self.weights.cores):
-            if len(block) == 1:
-                # A recursive forecast predicts one row at a time, so its cost is the number of NumPy calls.
-                phi = feature_map(values)[0] if feature_map.knows(values)[0] else mean
-                interface = advance_one_row(interface, phi, core)
-            else:
-                interface = advance(interface, encode(feature_map, values, fill=mean), core)
-        return np.asarray(interface[0] + self.intercept)
 
     def _require_intervals(self) -> Intervals:
         if self.intervals is None:
