@@ -147,6 +147,12 @@ class Field(NamedTuple):
             cell: number for cell, (number, cell_unit) in parsed.quantities.items() if cell_unit in accepted
         }
 
+    def _accepts_plain_numbers(self) -> bool:
+        """Whether a cell that is a Python number is encoded as itself, so that it needs no parsing."""
+        needs_unit = self.exact_unit and self.unit != ""
+        was_empty_in_training = self.gaps == 1
+        return self.kind == "number" and not needs_unit and not was_empty_in_training
+
     def _encode_categories(self, column: ObjectColumn, what: str) -> Array:
         codes = level_codes(column.distinct, tuple(self.levels), self.loose)
         encoded: Array = codes[column.codes]

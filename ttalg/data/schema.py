@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ttalg._util.types import Array
+from ttalg.data.containers.columns import plain_numbers
 from ttalg.data.containers.names import match_names
 from ttalg.data.containers.table import Table, as_table
 from ttalg.data.field import Field
@@ -104,7 +105,7 @@ class Schema:
         """
         table = as_table(X)
         n_columns = len(self.fields)
-        if table.names is not None:
+        if table.names is not None and table.names != self.names:
             # The default names "0", "1", ... count as no names, but they still reveal a permutation.
             expected = tuple(self.names) if self.names else _default_names(n_columns)
             is_permutation = sorted(expected) == sorted(table.names)
@@ -197,8 +198,12 @@ class Schema:
             raise ValueError(f"{_column_title(self.names, first_column)} contains infinity.")
 
     def _encode_columns(self, table: Table) -> Iterator[Array]:
-        for index, (field, column) in enumerate(zip(self.fields, table.columns)):
-            yield field.encode(column, _column_title(self.names, index))
+        for index, field in enumerate(self.fields):
+            numbers = plain_numbers(table.sources[index]) if field._accepts_plain_numbers() else None
+            if numbers is None:
+                yield field.encode(table.column(index), _column_title(self.names, index))
+            else:
+                yield numbers
 
 
 def _default_names(n_columns: int) -> tuple[str, ...]:

@@ -23,6 +23,8 @@ REAL_KINDS = "biuf"
 _TIME_KINDS = "Mm"
 _ARRAY_KINDS = REAL_KINDS + _TIME_KINDS
 
+_PLAIN_NUMBER_TYPES = frozenset({float, int, bool, np.float64, np.int64, type(None)})
+
 
 @dataclass(frozen=True)
 class ObjectColumn:
@@ -82,6 +84,16 @@ def as_column(source: Any, keep_zones: bool) -> ColumnData:
         return column
     distinct = [_with_fixed_offset(cell) if _is_second_occurrence(cell) else cell for cell in column.distinct]
     return replace(column, distinct=distinct)
+
+
+def plain_numbers(source: Any) -> Array | None:
+    """A list or object array of plain numbers as floats, with NaN for None. Any other source gives None."""
+    holds_objects = isinstance(source, list | tuple) or (
+        type(source) is np.ndarray and source.dtype == object
+    )
+    if holds_objects and _PLAIN_NUMBER_TYPES.issuperset(map(type, source)):
+        return np.array(source, dtype=float)
+    return None
 
 
 def as_object_column(column: ColumnData) -> ObjectColumn:
@@ -152,6 +164,9 @@ def _from_container(source: Any, keep_zones: bool) -> ColumnData:
     """Convert a column according to the type of its container."""
     if isinstance(source, list | tuple):
         return ObjectColumn.of(list(source))
+    dtype = getattr(source, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in REAL_KINDS and not np.ma.isMaskedArray(source):
+        return np.asarray(source)
     series = nw.from_native(source, pass_through=True, series_only=True)
     if isinstance(series, nw.Series):
         return _from_series(series, keep_zones)

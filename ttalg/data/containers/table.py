@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
+from itertools import chain
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -19,7 +19,7 @@ from ttalg.linalg.backend import is_non_numpy, to_numpy
 
 @dataclass(frozen=True)
 class Table:
-    """The columns of a container. They are converted on the first access to `columns`.
+    """The columns of a container. Each is converted on its first use.
 
     Attributes
     ----------
@@ -53,19 +53,27 @@ class Table:
             return self.sources.T
         return None
 
-    @cached_property
+    @property
     def columns(self) -> list[ColumnData]:
         """The converted columns."""
-        columns = []
-        for name, source in zip(self.names or count(), self.sources):
+        return [self.column(position) for position in range(len(self.sources))]
+
+    def column(self, position: int) -> ColumnData:
+        """One converted column."""
+        if position not in self._converted:
             try:
-                columns.append(as_column(source, self.keep_zones))
+                self._converted[position] = as_column(self.sources[position], self.keep_zones)
             except TypeError as error:
+                name = self.names[position] if self.names else position
                 raise TypeError(
                     f"Column {name!r} cannot be read ({error}): "
                     "each entry of the argument must be a string, a date or a number."
                 ) from None
-        return columns
+        return self._converted[position]
+
+    @cached_property
+    def _converted(self) -> dict[int, ColumnData]:
+        return {}
 
     def select(self, positions: list[int]) -> "Table":
         """The named columns at these positions. A table without names is returned unchanged."""
@@ -111,6 +119,9 @@ def as_table(data: Any, what: str = "X", allow_vector: bool = False, keep_zones:
     if keep_zones:
         return replace(as_table(data, what, allow_vector), keep_zones=True)
     check_width(data, what)
+    if nw.dependencies.is_pandas_dataframe(data) and data.columns.is_unique:
+        # Wrapping each column for narwhals would take most of the time of predicting a few rows.
+        return Table([column for _, column in data.items()], len(data), tuple(map(str, data.columns)))
     if type(data) is not np.ndarray:
         data = _standard_container(on_host(data), what)
 
@@ -175,6 +186,10 @@ def _count_columns(data: Any) -> int:
 
 def _standard_container(data: Any, what: str) -> Any:
     """Convert `data` to a narwhals DataFrame or Series, a mapping of columns, or a NumPy array."""
+    if type(data) is dict:
+        return data
+    if type(data) in (list, tuple):
+        return _from_rows(data)
     if sparse.issparse(data):
         raise TypeError(f"{what} is sparse, and must be dense. Convert it with .toarray().")
     if is_lazy(data):
@@ -207,8 +222,9 @@ def _from_rows(rows: Sequence[Any]) -> dict[Any, list[Any]] | Array:
     if rows and is_non_numpy(rows[0]):
         rows = [on_host(row) for row in rows]
     if rows and (isinstance(rows[0], Mapping) or hasattr(rows[0], "_asdict")):
-        records = [row if isinstance(row, Mapping) else row._asdict() for row in rows]
-        names = dict.fromkeys(name for record in records for name in record)
+        mapping_types = (dict, Mapping)  # The test for a dict is much faster than the general one.
+        records = [row if isinstance(row, mapping_types) else row._asdict() for row in rows]
+        names = dict.fromkeys(chain.from_iterable(records))
         return {name: [record.get(name) for record in records] for name in names}
     return array_of_rows(rows)
 
@@ -228,6 +244,8 @@ def _from_mapping(columns: Mapping[Any, Any], what: str) -> Table:
 
 def _as_sequence(values: Any) -> Any:
     """Wrap a scalar in a sequence of length one. A string counts as a scalar."""
+    if isinstance(values, list):
+        return values
     values = on_host(values)
     if isinstance(values, np.ndarray) and values.ndim == 0:
         return values[None]
