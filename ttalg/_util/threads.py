@@ -4,8 +4,6 @@ Work on tall, thin matrices is faster as independent blocks, each on one BLAS th
 BLAS. The limit also keeps the separate BLAS thread pools of NumPy and SciPy from competing for the CPUs.
 """
 
-# scikit-learn needs this module, which can no longer be imported once the main script has ended.
-import concurrent.futures.process  # noqa: F401
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence

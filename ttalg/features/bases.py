@@ -1,8 +1,9 @@
 """The classical bases on an interval: polynomials, sinusoids and B-splines."""
 
+from typing import Any
+
 import numpy as np
 from numpy.polynomial import chebyshev, legendre, polynomial
-from scipy import interpolate
 
 from ttalg._util.checks import check_integer
 from ttalg._util.types import Array
@@ -139,8 +140,10 @@ class BSpline(Basis):
         self._require_memory()
         return np.diff(np.eye(self.size), order, axis=0)
 
-    def _splines(self) -> interpolate.BSpline:
+    def _splines(self) -> Any:
         """All basis functions, as one vector-valued spline on [-1, 1]."""
+        from scipy import interpolate  # It takes longer to import than the rest of a saved model's needs.
+
         n_pieces = self.size - self.degree
         knot_numbers = np.arange(-self.degree, self.size + 1)  # Knot 0 is at -1, and knot `n_pieces` at 1.
         knots = 2 * knot_numbers / n_pieces - 1

@@ -10,6 +10,7 @@
 
 from scipy.linalg import expm
 
+from ttalg.linalg import maxvol as maxvol  # A documented path, like the names below.
 from ttalg.linalg.backend import to_numpy
 from ttalg.linalg.contraction import contract
 from ttalg.linalg.factorizations import (
