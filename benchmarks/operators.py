@@ -7,7 +7,7 @@ torchTT's C++ extension.
 import io
 import sys
 import warnings
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 
 import numpy as np
@@ -20,6 +20,7 @@ from ttalg.interop.tensornetwork import from_mpo
 
 SOLVE_RTOL = 1e-8
 ENERGY_RTOL = 1e-10
+OPERATOR_RTOL = 1e-12
 BLAS = ThreadpoolController()
 THREAD_COUNTS = (1, 2)
 
@@ -63,6 +64,76 @@ def convection_diffusion(modes, size, speed):
     diffusion = (2 * identity - subdiagonal - subdiagonal.T) / step**2
     convection = speed * (identity - subdiagonal) / step
     return ttalg.TTMatrix.kron_sum([diffusion + convection] * modes)
+
+
+def multilevel_sum(bits, axes):
+    """The sum over the levels l of products in which the first l cores are coarse, and the others fine.
+
+    Each axis is a triple: a coarse core, the matrix that joins its rank to that of the fine core, and the
+    fine core. A mode holds one bit of every axis.
+    """
+    coarse, junction, fine = (reduce(np.kron, parts) for parts in zip(*axes))
+    coarse_rank, size = coarse.shape[:2]
+    fine_rank = len(fine)
+    from_coarse = np.concatenate([coarse, np.tensordot(junction, fine, 1)], axis=3)
+    from_fine = np.concatenate([np.zeros((fine_rank, size, size, coarse_rank)), fine], axis=3)
+    core = np.concatenate([from_coarse, from_fine])
+    fine_end = np.eye(fine_rank, 1)
+    end = np.vstack([junction @ fine_end, fine_end])
+    return ttalg.TTMatrix([core[:1], *[core] * (bits - 2), core @ end])
+
+
+def bpx_factors(bits, n_axes):
+    """The BPX preconditioner C, and its derivative along each axis, with one fixed and one free end.
+
+    ``C = sum of 2^-l P_l P_l'``, where P_l interpolates linearly from level l to the finest grid
+    (Bachmayr and Kazeev, arXiv 1802.09062).
+    """
+    # The product of l shift cores ends in the pair (identity, shift) on 2^l points.
+    shift = np.zeros((2, 2, 2, 2))
+    shift[0, :, :, 0] = np.eye(2)
+    shift[0, :, :, 1] = UP.T
+    shift[1, :, :, 1] = UP
+    # A product of ramp cores begins with the pair (t, 1 - t), at the right ends of the cells of (0, 1].
+    ramp = np.array([[[0.5, 0], [1, 0.5]], [[0.5, 1], [0, 0.5]]])
+    coarse = np.einsum("aikb,cjkd->acijbd", shift, shift).reshape(4, 2, 2, 4)
+    fine_values = np.einsum("aib,cjd->acijbd", ramp, ramp).reshape(4, 2, 2, 4) / 2
+    fine_slopes = np.einsum("i,cjd->cijd", np.ones(2), ramp) / 2
+    difference = np.kron([[1], [-1]], np.eye(2))
+
+    values = (coarse, np.eye(4), fine_values)
+    damped_values = (coarse / 2, np.eye(4), fine_values)
+    slopes = (coarse, difference, fine_slopes)
+    C = multilevel_sum(bits, [damped_values] + [values] * (n_axes - 1))
+    derivatives = []
+    for axis in range(n_axes):
+        derivatives.append(multilevel_sum(bits, [slopes if k == axis else values for k in range(n_axes)]))
+    return C, derivatives
+
+
+def oscillating_diffusion(bits=40):
+    """``-(k u')' = 1`` with ``k = 1 / (2 + sin(2048 pi x))``, as the BPX-preconditioned system (A, b)."""
+    C, (T,) = bpx_factors(bits, n_axes=1)
+    k = ttalg.qtt.from_function(lambda x: 1 / (2 + np.sin(2048 * np.pi * x)), bits, rtol=1e-12, rng=0)
+    A = T.T.matmul(ttalg.TTMatrix.diag(k) @ T, rtol=OPERATOR_RTOL, rng=0)
+    return A, (C @ ttalg.TensorTrain.ones(C.row_shape)).round(OPERATOR_RTOL)
+
+
+def plane_diffusion(bits):
+    """``-Laplace u = 1`` on a square, as the BPX-preconditioned system (A, b)."""
+    C, derivatives = bpx_factors(bits, n_axes=2)
+    along_x, along_y = (T.T.matmul(T, rtol=OPERATOR_RTOL, rng=0) for T in derivatives)
+    A = (along_x + along_y).round(OPERATOR_RTOL)
+    return A, (C @ ttalg.TensorTrain.ones(C.row_shape)).round(OPERATOR_RTOL)
+
+
+def heisenberg_cylinder(length, circumference):
+    """The Heisenberg model on a square lattice that is periodic around. The modes go ring by ring."""
+    sites = np.arange(length * circumference).reshape(length, circumference)
+    around = zip(sites.flat, np.roll(sites, 1, axis=1).flat)
+    along = zip(sites[:-1].flat, sites[1:].flat)
+    terms = [(1, {int(i): a, int(j): b}) for i, j in [*around, *along] for a, b in HEISENBERG]
+    return ttalg.TTMatrix.from_terms((2,) * sites.size, terms)
 
 
 def bench_solve(modes=12, size=64):

@@ -16,19 +16,23 @@ follows from its neighbour, so a sweep stores them all::
 
 The first index of an environment runs over an orthonormal row basis. `project` takes the basis of x itself.
 `compress` instead takes a basis of the whole range, in which norms such as that of a residual are exact.
+`sketch` takes a random basis of fewer rows, in which their squares are right on average.
 
 Source: Schollwoeck, "The density-matrix renormalization group in the age of matrix product states", Annals of
 Physics 326 (2011), section 6.
 """
 
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from ttalg._util.types import Array
-from ttalg.linalg import Scaled, triangular_factor
+from ttalg.linalg import Scaled, qr, triangular_factor
+from ttalg.train.matrix import TTMatrix
 from ttalg.train.ops.matrix_products import apply_core_matrices, core_as_matrix
+from ttalg.train.tensor_train import TensorTrain
 
 Environment: TypeAlias = Scaled[Array]
 """An array of shape (row basis, rank of the matrix, rank of the train), with an exponent for each middle
@@ -36,6 +40,14 @@ index: over many cores, the magnitudes of a matrix's terms can differ by more th
 
 BOUNDARY = Scaled(np.ones((1, 1, 1)), np.zeros((1, 1, 1), np.int64))
 """The environment before the first core, or after the last."""
+
+UNIT_CORE = np.ones((1, 1, 1))
+"""A train is treated as a matrix of one column. It multiplies the scalar 1, whose cores are all this one."""
+
+
+def as_matrix_cores(term: TTMatrix | TensorTrain) -> list[Scaled[Array]]:
+    """The scaled four-way cores of a term. A train becomes a matrix of one column."""
+    return [scaled_slices(core.reshape(*core.shape[:2], -1, core.shape[-1])) for core in term.cores]
 
 
 def scaled_slices(core: Array) -> Scaled[Array]:
@@ -73,10 +85,37 @@ def project(extended: Environment, core: Array) -> Environment:
 
 def compress(extended: Sequence[Environment]) -> list[Environment]:
     """Express extended environments in one orthonormal row basis that spans them all, by a joint QR."""
-    unfoldings = [environment.mantissa.reshape(len(environment.mantissa), -1) for environment in extended]
-    column_ends = np.cumsum([unfolding.shape[1] for unfolding in unfoldings])
-    coordinates = np.split(triangular_factor(np.hstack(unfoldings)), column_ends[:-1], axis=1)
+    coordinates = [environment.mantissa.reshape(len(environment.mantissa), -1) for environment in extended]
+    column_ends = np.cumsum([unfolding.shape[1] for unfolding in coordinates])
+    if len(coordinates[0]) > column_ends[-1]:
+        coordinates = np.split(triangular_factor(np.hstack(coordinates)), column_ends[:-1], axis=1)
     return [_with_rows(environment, rows) for environment, rows in zip(extended, coordinates)]
+
+
+def sketch(extended: Sequence[Environment], size: int, rng: np.random.Generator) -> list[Environment]:
+    """Project the rows of extended environments onto one uniformly random subspace of up to `size` rows."""
+    rows = len(extended[0].mantissa)
+    if rows <= size:
+        return [_with_rows(environment, environment.mantissa) for environment in extended]
+    random_basis, _ = qr(rng.standard_normal((rows, size)))
+    random_basis *= math.sqrt(rows / size)  # With this factor, squared norms are preserved on average.
+    return [project(environment, random_basis) for environment in extended]
+
+
+def is_sketch_cheaper(rows: int, columns: int, size: int) -> bool:
+    """Whether a sketch of this `size` pays for its random basis: it must halve the rows of `compress`."""
+    return min(rows, columns) > 2 * size
+
+
+def compress_or_sketch(
+    extended: Sequence[Environment], size: int, rng: np.random.Generator
+) -> list[Environment]:
+    """`compress`, or `sketch` if that is much cheaper."""
+    rows = len(extended[0].mantissa)
+    columns = sum(environment.mantissa[0].size for environment in extended)
+    if is_sketch_cheaper(rows, columns, size):
+        return sketch(extended, size, rng)
+    return compress(extended)
 
 
 def _with_rows(environment: Environment, rows: Array) -> Environment:

@@ -4,23 +4,35 @@ If the columns of P are the orthonormal basis that the other cores of x span, th
 ``P^H A P``. It is the contraction of two environments with the cores of A between them (see `environments`).
 """
 
-import bisect
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from ttalg._util.types import Array
-from ttalg.equations.bases import side_by_side
+from ttalg.equations.bases import left_singular_pairs, side_by_side
 from ttalg.equations.environments import Environment, propagate_exponents
 from ttalg.equations.operands import EPS
-from ttalg.linalg import Scaled, svd, truncation_rank
+from ttalg.linalg import Scaled, truncation_rank
 from ttalg.train.ops.matrix_products import apply_core_matrices, core_as_matrix
 
 _MAX_DISCARDED_NORM = 0.5
 """Orthonormal vectors stay linearly independent if a truncation discards no more than this of them."""
+
+_INTERPOLATED_PROBES = 4
+"""The search for a rank makes this many predictions from the singular values, and then bisects."""
+
+_RANK_RESOLUTION = 32
+"""That search ends within one part in this many of the lowest sufficient rank."""
+
+_MIN_ENTRIES_FOR_SINGLE_PRECISION = 2**14
+"""A product with fewer intermediate entries is dominated by overhead, which precision does not change."""
+
+_SINGLE_PRECISION_ERROR = 8 * float(np.finfo(np.float32).eps)
+"""The error of a product in single precision, relative to the largest term."""
 
 
 class Truncation(NamedTuple):
@@ -45,8 +57,11 @@ class Operator(Protocol):
     """What a local eigensolver needs of an operator. The members are those of `LocalOperator`."""
 
     size: int
+    approximation_error: float
 
     def __call__(self, vectors: Array) -> Array: ...
+
+    def approximate(self, vectors: Array) -> Array: ...
 
     def factors(self) -> list[Array]: ...
 
@@ -64,6 +79,8 @@ class LocalOperator:
         (left rank, *mode sizes, right rank): the shape of the merged cores on which the operator acts.
     size : int
         The product of `shape`. The operator takes the merged cores as a flat vector of this length.
+    approximation_error : float
+        The relative error of `approximate` beyond that of the plain product.
     """
 
     def __init__(self, left: Environment, cores: Sequence[Scaled[Array]], right: Environment) -> None:
@@ -74,27 +91,60 @@ class LocalOperator:
         for core in cores:
             plain_core, exponents = propagate_exponents(exponents, core)
             self._cores.append(plain_core)
-        exponents = exponents + right.exponent
-        self.exponent = int(exponents.max())
-        self._right = right.mantissa * np.exp2(exponents - self.exponent)
+        self._exponents = exponents
 
         mode_sizes = [core.shape[2] for core in self._cores]
-        self.shape = (self._left.shape[2], *mode_sizes, self._right.shape[2])
+        self.shape = (self._left.shape[2], *mode_sizes, right.mantissa.shape[2])
         self.size = math.prod(self.shape)
+        is_large = self.size * self._left.shape[1] >= _MIN_ENTRIES_FOR_SINGLE_PRECISION
+        self.approximation_error = _SINGLE_PRECISION_ERROR if is_large else 0.0
 
         # Two cores with modes of size 2 take as many operations merged as apart, and half the passes.
         applied_cores = [_merge(*self._cores)] if mode_sizes == [2, 2] else self._cores
-        self._steps = [core_as_matrix(core) for core in applied_cores]
+        first = self._left.reshape(-1, self.shape[0])
+        if _is_absorbing_cheaper(self._left, applied_cores[0]):
+            first = _absorb(self._left, applied_cores[0])
+            applied_cores = applied_cores[1:]
+        self._left_steps = [first, *map(core_as_matrix, applied_cores)]
         self._column_sizes = [core.shape[2] for core in applied_cores]
+        self._set_right(right)
+
+    def with_right(self, right: Environment) -> Self:
+        """The operator with its right environment in another row basis. The work on the left is shared."""
+        other = copy.copy(self)
+        other._set_right(right)
+        return other
+
+    def _set_right(self, right: Environment) -> None:
+        exponents = self._exponents + right.exponent
+        self.exponent = int(exponents.max())
+        self._right = right.mantissa * np.exp2(exponents - self.exponent)
+        self._steps = [*self._left_steps, self._right.reshape(len(self._right), -1)]
+        self._single_precision_steps: list[Array] = []
 
     def __call__(self, vectors: Array) -> Array:
         """The product with one vector, or with each row of a matrix."""
-        left_rank = self.shape[0]
-        right_rank = self.shape[-1]
-        block = self._left.reshape(-1, left_rank) @ vectors.reshape(-1, left_rank, self.size // left_rank)
-        block = apply_core_matrices(self._steps, self._column_sizes, block.reshape(-1, right_rank))
-        right = self._right.reshape(len(self._right), -1)
-        block = block.reshape(-1, right.shape[1]) @ right.T
+        return self._multiply(self._steps, vectors)
+
+    def approximate(self, vectors: Array) -> Array:
+        """The product with vectors of norm near 1, in single precision where that is faster."""
+        if self.approximation_error == 0:
+            return self(vectors)
+        if not self._single_precision_steps:
+            self._single_precision_steps = [_in_single(step) for step in self._steps]
+        product = self._multiply(self._single_precision_steps, _in_single(vectors))
+        return product.astype(np.result_type(product, float))
+
+    def _multiply(self, steps: Sequence[Array], vectors: Array) -> Array:
+        """Apply the matrices in `steps`: the left environment, the cores of A, and the right environment."""
+        first, *middle, last = steps
+        leading = first.shape[1]
+        trailing = self.size // leading
+        # An absorbed core takes its column index before the left rank. Otherwise that axis has length 1.
+        block = vectors.reshape(-1, self.shape[0], leading // self.shape[0], trailing).swapaxes(1, 2)
+        block = first @ block.reshape(-1, leading, trailing)
+        block = apply_core_matrices(middle, self._column_sizes, block.reshape(-1, self.shape[-1]))
+        block = block.reshape(-1, last.shape[1]) @ last.T
         return np.reshape(block, (*vectors.shape[:-1], -1))
 
     def factors(self) -> list[Array]:
@@ -122,28 +172,85 @@ class LocalOperator:
         operator amplifies small ones. `weights` are the importance of the rows in the choice of the basis.
         """
         unfoldings = vectors.reshape(len(vectors), math.prod(self.shape[:2]), -1)
-        u, singular_values, _ = svd(side_by_side((weights * vectors).reshape(unfoldings.shape)))
+        weighted = side_by_side((weights * vectors).reshape(unfoldings.shape))
+        # The largest term of the operator is near 1, so a singular value adds about itself to the residual.
+        u, singular_values = left_singular_pairs(weighted, negligible=tolerance * np.min(weights))
         coordinates = u.conj().T @ unfoldings
+        norms = np.linalg.norm(coordinates, axis=(0, 2))
+        discarded_norms = np.append(np.hypot.accumulate(norms[::-1])[::-1], 0)  # For each rank from 0 on.
 
         @cache
         def truncated_to(rank: int) -> Truncation:
             discarded = np.reshape(u[:, rank:] @ coordinates[:, rank:], vectors.shape)
-            if rank == u.shape[1]:  # Nothing is discarded, so the product is zero too.
+            norm = discarded_norms[rank]
+            if norm < np.finfo(float).tiny:  # Nothing is discarded, so the product is zero too.
                 return Truncation(u[:, :rank], discarded, added_residual=discarded)
-            return Truncation(u[:, :rank], discarded, self(discarded) - shifts * discarded)
+            is_error_harmless = 10 * self.approximation_error * norm < tolerance
+            product = norm * self.approximate(discarded / norm) if is_error_harmless else self(discarded)
+            return Truncation(u[:, :rank], discarded, product - shifts * discarded)
 
-        def is_sufficient(rank: int) -> bool:
-            truncation = truncated_to(rank)
+        def added_norm(rank: int) -> float:
             # Discarding a whole eigenvector adds no residual, so several vectors need a second condition.
-            if len(vectors) > 1 and np.linalg.norm(truncation.discarded) > _MAX_DISCARDED_NORM:
-                return False
-            return bool(np.linalg.norm(truncation.added_residual) <= tolerance)
+            if len(vectors) > 1 and discarded_norms[rank] > _MAX_DISCARDED_NORM:
+                return math.inf
+            return float(np.linalg.norm(truncated_to(rank).added_residual))
 
-        rank = truncation_rank(singular_values, EPS, cap)
-        # Usually no lower rank is sufficient, so `rank` and `rank - 1` are tested before a bisection.
-        if is_sufficient(rank) and is_sufficient(rank - 1):
-            rank = bisect.bisect_left(range(rank), True, lo=1, key=is_sufficient)
-        return truncated_to(rank)
+        highest = truncation_rank(singular_values, EPS, cap)
+        return truncated_to(_lowest_sufficient_rank(added_norm, discarded_norms, tolerance, highest))
+
+
+def _lowest_sufficient_rank(
+    added_norm: Callable[[int], float], discarded_norms: Array, tolerance: float, highest: int
+) -> int:
+    """About the lowest rank whose `added_norm` is within `tolerance`, or `highest` if there is none.
+
+    Each probe costs a product with the operator. The added norm is nearly proportional to the discarded norm,
+    so their ratio at one probe predicts the answer.
+    """
+    insufficient = 0
+    sufficient = highest + 1
+    amplification = 1.0
+    n_probes = 0
+    while insufficient < highest and sufficient - insufficient > max(1, sufficient // _RANK_RESOLUTION):
+        if n_probes < _INTERPOLATED_PROBES:
+            predicted = int(np.count_nonzero(amplification * discarded_norms > tolerance))
+            rank = min(max(predicted, insufficient + 1), sufficient - 1)
+        else:
+            rank = (insufficient + sufficient) // 2
+        n_probes += 1
+        norm = added_norm(rank)
+        if norm <= tolerance:
+            sufficient = rank
+        else:
+            insufficient = rank
+        if 0 < norm < math.inf:
+            amplification = norm / discarded_norms[rank]
+    return min(sufficient, highest)
+
+
+def _in_single(array: Array) -> Array:
+    """A real or complex array in single precision."""
+    return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32)
+
+
+def _is_absorbing_cheaper(left: Array, core: Array) -> bool:
+    """Whether a product takes under half the operations once a core of A is absorbed into the environment.
+
+    That is so if the rank of A is high beside that of the train.
+    """
+    _, left_matrix_rank, rank = left.shape
+    _, rows, _, right_matrix_rank = core.shape
+    # Both are the multiplications for one row of the environment, one column and one trailing index.
+    apart = left_matrix_rank * (rank + rows * right_matrix_rank)
+    absorbed = rank * rows * right_matrix_rank
+    return bool(2 * absorbed < apart)
+
+
+def _absorb(left: Array, core: Array) -> Array:
+    """A left environment and the next core of A as one matrix, which applies both."""
+    by_left_rank = core.transpose(1, 3, 2, 0).reshape(-1, len(core))
+    product = by_left_rank @ left  # (iqj)p,apc->a(iqj)c
+    return np.reshape(product, (-1, core.shape[2] * left.shape[2]))
 
 
 def _merge(first: Array, second: Array) -> Array:

@@ -23,7 +23,15 @@ import numpy as np
 
 from ttalg._util.memory import require_memory
 from ttalg._util.types import Array
-from ttalg.equations.environments import BOUNDARY, Environment, compress, extend, project, scaled_slices
+from ttalg.equations.environments import (
+    BOUNDARY,
+    UNIT_CORE,
+    Environment,
+    as_matrix_cores,
+    compress,
+    extend,
+    project,
+)
 from ttalg.equations.local_operator import LocalOperator
 from ttalg.linalg import Scaled
 from ttalg.train.cores import cast, mirror
@@ -31,9 +39,6 @@ from ttalg.train.matrix import TTMatrix
 from ttalg.train.ops.orthogonal import drop_redundant_ranks, orthogonalize
 from ttalg.train.scaling.balancing import absorb_exponent
 from ttalg.train.tensor_train import TensorTrain
-
-UNIT_CORE = np.ones((1, 1, 1))
-"""A train is treated as a matrix of one column. It multiplies the scalar 1, whose cores are all this one."""
 
 MATRIX = 0
 """The position of the matrix A among the terms of an equation."""
@@ -68,20 +73,20 @@ class Sweeps(ABC):
         ``projected[k][t]`` is the environment of term t at the bond before core k, in the iterate's basis.
         It covers the cores to the left once the sweep has passed that bond, and until then those to the
         right.
-    exact : list of N + 1 lists
-        The same environments without projection, in a row basis that spans all terms. They are maintained
-        only if `keeps_exact_environments`.
+    unprojected : list of N + 1 lists
+        The same environments in a row basis that does not depend on the iterate, which shows the part of each
+        term outside the iterate's basis. They are maintained only if `keeps_unprojected`.
     """
 
     width = 1
     """The number of cores that are updated together: 1 for a single-site method, 2 for a two-site one."""
 
-    keeps_exact_environments = False
+    keeps_unprojected = False
 
     def __init__(
         self, terms: Sequence[TTMatrix | TensorTrain], starts: Sequence[TensorTrain], caps: Sequence[int]
     ) -> None:
-        self.term_cores = [list(cores) for cores in zip(*map(_as_matrix_cores, terms))]
+        self.term_cores = [list(cores) for cores in zip(*map(as_matrix_cores, terms))]
         self._is_matrix = [isinstance(term, TTMatrix) for term in terms]
         self.caps = list(caps)
         self._is_mirrored = False
@@ -93,7 +98,7 @@ class Sweeps(ABC):
         self.centre = np.moveaxis(self.cores[-1] @ label_matrix, -1, 0)[..., None]
 
         self.projected = [[BOUNDARY] * len(terms)] * (len(self.cores) + 1)
-        self.exact = self.projected.copy()
+        self.unprojected = self.projected.copy()
         for k in range(len(self.cores) - 1):
             self._advance_environments(k)
         self._reverse()
@@ -156,9 +161,13 @@ class Sweeps(ABC):
         """Compute the environments after the left-orthogonal core k from those before it."""
         extended = self._extend(k, self.projected[k])
         self.projected[k + 1] = [project(environment, self.cores[k]) for environment in extended]
-        if self.keeps_exact_environments:
-            self._require_memory_for_exact(k)
-            self.exact[k + 1] = compress(self._extend(k, self.exact[k]))
+        if self.keeps_unprojected:
+            self.unprojected[k + 1] = self._next_unprojected(k)
+
+    def _next_unprojected(self, k: int) -> list[Environment]:
+        """The unprojected environments after core k. They are exact, unless a subclass sketches them."""
+        self._require_memory_for_exact(k)
+        return compress(self._extend(k, self.unprojected[k]))
 
     def _extend(self, k: int, environments: Sequence[Environment]) -> list[Environment]:
         """The environment of each term, extended by core k."""
@@ -171,7 +180,7 @@ class Sweeps(ABC):
         """Raise unless memory holds the QR at core k, and its triangular factor once for every bond."""
         core = self.cores[k]
         columns = sum(environment.mantissa[0].size for environment in self.projected[k + 1])
-        rows = len(self.exact[k][0].mantissa) * core.shape[1]
+        rows = len(self.unprojected[k][0].mantissa) * core.shape[1]
         entries = len(self.cores) * columns**2 + _QR_COPIES * rows * columns
         require_memory(entries * core.itemsize, "The exact residual", "Give a lower max_rank.")
 
@@ -184,14 +193,9 @@ class Sweeps(ABC):
         self.cores = mirror(self.cores)
         self.centre = self.centre.swapaxes(1, 3)
         self.projected = self.projected[::-1]
-        self.exact = self.exact[::-1]
+        self.unprojected = self.unprojected[::-1]
         self.caps = self.caps[::-1]
         self._is_mirrored = not self._is_mirrored
-
-
-def _as_matrix_cores(term: TTMatrix | TensorTrain) -> list[Scaled[Array]]:
-    """The scaled four-way cores of a term. A train becomes a matrix of one column."""
-    return [scaled_slices(core.reshape(*core.shape[:2], -1, core.shape[-1])) for core in term.cores]
 
 
 def _block_train(vectors: Sequence[TensorTrain]) -> TensorTrain:

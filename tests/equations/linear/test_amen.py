@@ -17,6 +17,9 @@ from operator_cases import (
     warnings_of,
 )
 from ttalg import ConvergenceWarning, TensorTrain, TTMatrix
+from ttalg.equations import environments
+from ttalg.equations.linear import local_solver
+from ttalg.equations.linear.residual import residual_bound, safety_factor
 from ttalg.testing.strategies import tensor_trains, tt_matrices
 
 
@@ -134,3 +137,61 @@ def test_solve_meets_its_tolerance_or_reports_its_residual(seed):
         assert residual / 2 <= warned[0].reached <= 2 * residual
     else:
         assert residual <= 1e-8
+
+
+def near_identity(shape, rank, dtype):
+    """A well-conditioned matrix of high rank."""
+    perturbation = TTMatrix.random(shape, shape, rank, rng=2, dtype=dtype)
+    return TTMatrix.identity(shape) + perturbation * (1 / perturbation.norm())
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_matrix_of_high_rank_is_solved_without_factorizing_its_residual(dtype, monkeypatch):
+    shape = (4, 3, 4, 5, 2, 4, 3)
+    A = near_identity(shape, 70, dtype)
+    exact = TensorTrain.random(shape, 5, rng=3, dtype=dtype)
+    b = A @ exact
+    factorized_sizes = []
+    factorize = environments.triangular_factor
+    monkeypatch.setattr(
+        environments, "triangular_factor", lambda m: factorized_sizes.append(m.shape[1]) or factorize(m)
+    )
+    x = ttalg.solve(A, b)
+    assert norm(A @ dense(x).ravel() - dense(b).ravel()) <= 1e-8 * b.norm()
+    assert max(x.ranks) == 5
+    assert max(factorized_sizes) < max(b.ranks)
+
+
+@pytest.mark.parametrize(("rank", "is_exact"), [(2, True), (40, False)])
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_the_residual_bound_is_exact_or_a_known_factor_too_high(rank, is_exact, dtype, rng):
+    """The residual has rank 1, for which a sketch varies most, and is far smaller than its terms."""
+    shape = (5, 7, 9, 3, 4, 2)
+    A = near_identity(shape, rank, dtype)
+    x = TensorTrain.random(shape, 4, rng=rng, dtype=dtype)
+    error = 1e-9 * TensorTrain.random(shape, 1, rng=rng).normalize() * x.norm()
+    b = A @ x + error
+    residual = error.norm() / b.norm()
+    factor = safety_factor(A, x, b)
+    bounds = np.array([residual_bound(A, x, b, rng) for _ in range(4)])
+    assert (factor == 1) == is_exact
+    assert factor < 3
+    np.testing.assert_allclose(bounds, factor * residual, rtol=1e-5 if is_exact else 0.3)
+    assert is_exact or min(bounds) > residual
+
+
+@pytest.mark.parametrize("phase", [1, 1 + 0.2j])
+@pytest.mark.parametrize("speed", [3, 300])
+def test_convection_takes_one_preconditioned_step_for_each_core(speed, phase, monkeypatch):
+    """At the higher speed, each term is nearly a Jordan block."""
+    sizes = (30, 21, 26)
+    A = TTMatrix.kron_sum(
+        [second_difference(n) + speed * phase * (np.eye(n) - np.eye(n, k=-1)) for n in sizes]
+    )
+    b = TensorTrain.ones(sizes)
+    steps = []
+    lstsq = local_solver.lstsq
+    monkeypatch.setattr(local_solver, "lstsq", lambda m, rhs: steps.append(m.shape[1]) or lstsq(m, rhs))
+    x = ttalg.solve(A, b)
+    assert norm(A @ dense(x).ravel() - 1) <= 1e-8 * b.norm()
+    assert np.median(steps) == 1

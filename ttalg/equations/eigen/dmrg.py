@@ -30,11 +30,11 @@ import numpy as np
 from ttalg._util.types import Array
 from ttalg.equations.bases import enlarged, new_directions, side_by_side
 from ttalg.equations.eigen.local_solver import LocalEigenpairs, lowest_eigenpairs
-from ttalg.equations.environments import BOUNDARY, compress, extend, project
+from ttalg.equations.environments import BOUNDARY, Environment, compress, extend, sketch
 from ttalg.equations.local_operator import LocalOperator
 from ttalg.equations.operands import EPS
 from ttalg.equations.sweeps import MATRIX, Sweeps
-from ttalg.linalg import Scaled, qr
+from ttalg.linalg import Scaled
 from ttalg.train.matrix import TTMatrix
 from ttalg.train.tensor_train import TensorTrain
 
@@ -104,10 +104,9 @@ class DmrgSweeps(Sweeps):
         rng: np.random.Generator,
         expands: bool = False,
     ) -> None:
-        # `Sweeps.__init__` builds the sketches with the environments, so it needs these three attributes.
+        # `Sweeps.__init__` builds the sketches with the environments, so it needs these attributes.
         self._rng = rng
-        self._expands = expands
-        self._sketches = [BOUNDARY] * (len(A.cores) + 1)  # Each bond's environment in a random row basis.
+        self.keeps_unprojected = expands
         super().__init__([A], starts, caps)
         self.exponent = 0  # Eigenvectors have norm 1, whatever the norms of the starts.
         self.n_wanted = n_wanted
@@ -189,10 +188,9 @@ class DmrgSweeps(Sweeps):
 
     def _expand(self, k: int, basis: Array, vectors: Array) -> Array:
         """Step 3: enlarge `basis` until it misses no more of the residuals than a truncation may add."""
-        if not self._expands or basis.shape[1] == len(basis):
+        if not self.keeps_unprojected or basis.shape[1] == len(basis):
             return basis
-        right_sketch = self._sketches[k + self.width]
-        sketched = LocalOperator(self.projected[k][MATRIX], self.matrix_cores(k, self.width), right_sketch)
+        sketched = self._step_operator.with_right(self.unprojected[k + self.width][MATRIX])
         # The residual is A x - value x. The basis already contains x, so A x gives the same new directions.
         products = sketched(vectors).reshape(len(vectors), len(basis), -1)
         directions, mantissas = new_directions(basis, side_by_side(products))
@@ -208,28 +206,13 @@ class DmrgSweeps(Sweeps):
         available = min(self.caps[k], len(basis)) - basis.shape[1]
         return enlarged(basis, directions[:, : min(needed, available)])
 
-    def _advance_environments(self, k: int) -> None:
-        super()._advance_environments(k)
-        if self._expands:
-            self._advance_sketch(k)
-
-    def _advance_sketch(self, k: int) -> None:
-        """Extend the sketch by core k, and project its rows onto a random orthonormal basis."""
-        core = self.cores[k]
-        extended = extend(self._sketches[k], self.term_cores[k][MATRIX], core)
-        rows = len(extended.mantissa)
-        size = min(rows, max(_MIN_SKETCH_SIZE, core.shape[2]))
-        random_basis, _ = qr(self._rng.standard_normal((rows, size)))
-        # With this factor, the projection preserves squared norms on average.
-        self._sketches[k + 1] = project(extended, random_basis * math.sqrt(rows / size))
-
-    def _reverse(self) -> None:
-        super()._reverse()
-        self._sketches = self._sketches[::-1]
+    def _next_unprojected(self, k: int) -> list[Environment]:
+        size = max(_MIN_SKETCH_SIZE, self.cores[k].shape[2])
+        return sketch(self._extend(k, self.unprojected[k]), size, self._rng)
 
     def eigenpairs(self) -> list[Eigenpair]:
         """The current pairs, guard vectors included. With subspace expansion, the residuals are estimates."""
-        if self._expands:
+        if self.keeps_unprojected:
             residuals = np.full(len(self.values), self.estimated_residual)
         else:
             residuals = self.exact_residuals()

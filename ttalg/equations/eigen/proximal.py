@@ -29,11 +29,19 @@ class ProximalOperator:
         self._basis, _ = qr(anchors.T)
         self._weight = weight
         self.size = operator.size
+        self.approximation_error = operator.approximation_error
 
     def __call__(self, vectors: Array) -> Array:
         """The product with each row of a matrix."""
+        return np.asarray(self._operator(vectors) - self._proximal_term(vectors))
+
+    def approximate(self, vectors: Array) -> Array:
+        """The product as `LocalOperator.approximate` computes it."""
+        return np.asarray(self._operator.approximate(vectors) - self._proximal_term(vectors))
+
+    def _proximal_term(self, vectors: Array) -> Array:
         overlaps = vectors @ self._basis.conj()
-        return np.asarray(self._operator(vectors) - (self._weight * overlaps) @ self._basis.T)
+        return np.asarray((self._weight * overlaps) @ self._basis.T)
 
     def dense(self) -> Array:
         """The operator as a matrix."""

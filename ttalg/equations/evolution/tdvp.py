@@ -56,7 +56,7 @@ class TdvpSweeps(Sweeps):
     """The local update of TDVP, and a `Stepper`. The terms of the sweeps are A x and x."""
 
     width = 2
-    keeps_exact_environments = True
+    keeps_unprojected = True
 
     def __init__(self, A: TTMatrix, x: TensorTrain, caps: Sequence[int], meter: WorkMeter) -> None:
         super().__init__([A, TTMatrix.identity(x.shape)], [x], caps)
@@ -112,7 +112,7 @@ class TdvpSweeps(Sweeps):
 
     def _split_increment(self, k: int, local: Array) -> tuple[Array, Array]:
         """``h A x`` in two parts: its coordinates in x's basis after core k + 1, and the part outside."""
-        product_environment, x_environment = self.exact[k + 2]
+        product_environment, x_environment = self.unprojected[k + 2]
         operator = LocalOperator(self.projected[k][MATRIX], self.matrix_cores(k, 2), product_environment)
         right_basis = x_environment.unscaled()[:, 0]
         scaled_length = float(Scaled(self._length, operator.exponent))
@@ -176,8 +176,8 @@ class TdvpSweeps(Sweeps):
         # A sweep replaces the items of these lists, and never changes an array in place.
         successor.cores = list(self.cores)
         successor.projected = list(self.projected)
-        successor.exact = list(self.exact)
-        successor.keeps_exact_environments = will_continue
+        successor.unprojected = list(self.unprojected)
+        successor.keeps_unprojected = will_continue
         successor._begin_sweep(length, truncation_rtol)
         successor.sweep()
         return successor

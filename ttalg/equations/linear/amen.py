@@ -9,10 +9,14 @@ core, a sweep takes three steps:
    projected onto the cores before k. The iterate does not change, but the next core can now correct it along
    those directions. This step lets the ranks grow.
 
-If the sweeps stall, they are repeated on the normal equations ``A^H A x = A^H b``. Nothing is random.
+If the sweeps stall, they are repeated on the normal equations ``A^H A x = A^H b``.
+
+The exact residual has the rank of A times that of x. Where that is high, the sweeps see only a random sketch
+of it, which gives the directions of step 3 and an estimate of the norm. Convergence is then confirmed by
+`residual.residual_bound`. The sketches have a fixed seed, so a call is reproducible.
 
 Source: Dolgov and Savostyanov, "Alternating minimal energy methods for linear systems in higher dimensions",
-SIAM J. Sci. Comput. 36 (2014). Here the residual is exact, where they approximate it.
+SIAM J. Sci. Comput. 36 (2014). They approximate the residual by a second train, in place of a sketch.
 """
 
 import math
@@ -33,11 +37,12 @@ from ttalg.equations.convergence import (
     resolve_rtol,
     warn_not_converged,
 )
-from ttalg.equations.environments import Environment
+from ttalg.equations.environments import BOUNDARY, UNIT_CORE, Environment, compress_or_sketch
 from ttalg.equations.linear.local_solver import solve_local_system
+from ttalg.equations.linear.residual import residual_bound, safety_factor
 from ttalg.equations.local_operator import LocalOperator
-from ttalg.equations.operands import check_operands, in_double, relative_distance, rms_singular_value
-from ttalg.equations.sweeps import MATRIX, UNIT_CORE, Sweeps, trimmed
+from ttalg.equations.operands import check_operands, in_double, rms_singular_value
+from ttalg.equations.sweeps import MATRIX, Sweeps, trimmed
 from ttalg.linalg import Scaled
 from ttalg.train.matrix import TTMatrix
 from ttalg.train.ranks import Ranks, feasible_ranks
@@ -51,6 +56,9 @@ _START_RANK = 4
 _MIN_ENRICHMENT = 4
 """The fewest directions that enrich a basis. A Kronecker sum needs only one, but more save many sweeps."""
 
+_MIN_SKETCH_SIZE = 32
+"""A sketch of the residual has this many rows, or the rank if that is higher."""
+
 _NEAR_RTOL = 1000
 """A residual that stalls within this factor of rtol is attributed to truncation."""
 
@@ -62,6 +70,10 @@ _NEAR_ROUNDING = 10
 
 _USELESS_RESIDUAL = 0.5
 """A relative residual above this is hardly better than that of x = 0."""
+
+_SWEEP_SEED = 0
+_FINAL_SEED = 1
+"""The seeds of the sketches, and of the one that measures a missed tolerance, which must be independent."""
 
 _RHS = 1
 """The position of b among the terms of the sweeps."""
@@ -149,7 +161,8 @@ def solve(
     best, shortfall = amen(A, b, start, rtol, caps, dtype, monitor)
     x = trimmed(best.result)
     if shortfall is not None:
-        residual = relative_distance(A @ x, b)
+        with serial_blas():
+            residual = residual_bound(A, x, b, np.random.default_rng(_FINAL_SEED))
         if residual > rtol:
             message = f"solve reached a relative residual of {residual:.2e}, not {rtol:.2g}."
             warn_not_converged(f"{message} {shortfall.value}", residual)
@@ -166,14 +179,21 @@ class AmenSweeps(Sweeps):
     enriches : bool
         Whether the next sweep enriches the bases.
     residual : float
-        The relative residual ``|b - A x| / |b|`` after the last sweep.
+        The relative residual ``|b - A x| / |b|`` after the last sweep, or its estimate from the sketches.
     """
 
-    keeps_exact_environments = True
+    keeps_unprojected = True
 
     def __init__(
-        self, A: TTMatrix, b: TensorTrain, start: TensorTrain, caps: Sequence[int], local_rtol: float
+        self,
+        A: TTMatrix,
+        b: TensorTrain,
+        start: TensorTrain,
+        caps: Sequence[int],
+        local_rtol: float,
+        rng: np.random.Generator,
     ) -> None:
+        self._rng = rng  # `Sweeps.__init__` builds the first sketches.
         super().__init__([A, b], [start], caps)
         self._rhs_norm = b._norm()
         self.local_rtol = local_rtol
@@ -193,7 +213,9 @@ class AmenSweeps(Sweeps):
         # The truncation need not be more exact than the solution is.
         self._truncation_tolerance = max(local_tolerance, residual_norm)
         if k == len(self.cores) - 1:
-            residual = self._relative_residual(k, self.exact[k], solution)
+            left = self.unprojected[k]
+            operator = LocalOperator(left[MATRIX], self.matrix_cores(k), BOUNDARY)
+            residual = self._relative_residual(k, left, operator, solution)
             self.residual = float(Scaled(np.linalg.norm(residual.mantissa), residual.exponent))
         return solution[None]
 
@@ -207,27 +229,35 @@ class AmenSweeps(Sweeps):
 
     def _enrich(self, k: int, basis: Array, core: Array) -> Array:
         """Step 3: enlarge `basis` by the leading directions of the residual that `core` leaves."""
-        residual = self._relative_residual(k, self.projected[k], core)
-        directions, mantissas = new_directions(basis, residual.mantissa)
-        singular_values = Scaled(mantissas, residual.exponent).unscaled()
-        significant = int(np.count_nonzero(singular_values > self.local_rtol))
+        operator = self._step_operator.with_right(self.unprojected[k + 1][MATRIX])
+        residual = self._relative_residual(k, self.projected[k], operator, core)
+        negligible = float(Scaled(self.local_rtol, -residual.exponent))
+        directions, singular_values = new_directions(basis, residual.mantissa, negligible)
+        significant = int(np.count_nonzero(singular_values > negligible))
 
         rank = basis.shape[1]
         wanted = max(min(significant, rank // 2), _MIN_ENRICHMENT)  # A high rank grows by at most half.
         available = min(self.caps[k], len(basis)) - rank
         return enlarged(basis, directions[:, : min(wanted, available)])
 
+    def _next_unprojected(self, k: int) -> list[Environment]:
+        size = max(_MIN_SKETCH_SIZE, self.cores[k].shape[2])
+        return compress_or_sketch(self._extend(k, self.unprojected[k]), size, self._rng)
+
     def _local_rhs(self, k: int, left: Sequence[Environment], right: Sequence[Environment]) -> Scaled[Array]:
         """b, in the row bases of the environments to the `left` and `right` of core k."""
         column = LocalOperator(left[_RHS], [self.term_cores[k][_RHS]], right[_RHS])
         return Scaled.of(Scaled(column(UNIT_CORE.ravel()), column.exponent))
 
-    def _relative_residual(self, k: int, left: Sequence[Environment], core: Array) -> Scaled[Array]:
-        """``(b - A x) / |b|`` for this core k, in the row basis of `left` before it, and exact after it."""
-        right = self.exact[k + 1]
-        operator = LocalOperator(left[MATRIX], self.matrix_cores(k), right[MATRIX])
+    def _relative_residual(
+        self, k: int, left: Sequence[Environment], operator: LocalOperator, core: Array
+    ) -> Scaled[Array]:
+        """``(b - A x) / |b|`` for this core k, in the row basis of `left` before it, unprojected after it.
+
+        `operator` is A in those bases.
+        """
         product = Scaled(operator(core), operator.exponent + self.exponent)
-        return (self._local_rhs(k, left, right) - product) / self._rhs_norm
+        return (self._local_rhs(k, left, self.unprojected[k + 1]) - product) / self._rhs_norm
 
 
 def amen(
@@ -286,7 +316,9 @@ def _iterates(
     """The best x so far, after each sweep over ``A x = b`` or over its `normal_equations`."""
     matrix, rhs = (A, b) if normal_equations is None else normal_equations
     # The N truncations of a sweep add up like a random walk, and together may use a quarter of rtol.
-    sweeps = AmenSweeps(matrix, rhs, start, caps, local_rtol=rtol / (4 * math.sqrt(b.ndim)))
+    local_rtol = rtol / (4 * math.sqrt(b.ndim))
+    rng = np.random.default_rng(_SWEEP_SEED)
+    sweeps = AmenSweeps(matrix, rhs, start, caps, local_rtol, rng)
     rhs_norm = b._norm()
     matrix_scale = rms_singular_value(A)
 
@@ -295,24 +327,24 @@ def _iterates(
         sweeps.sweep()
         return sweeps.train(dtype)
 
-    def with_true_residual(x: TensorTrain) -> Iterate:
-        return Iterate(x, x.ranks, relative_distance(A @ x, b))
+    def with_residual_bound(x: TensorTrain) -> Iterate:
+        return Iterate(x, x.ranks, residual_bound(A, x, b, rng))
 
     def finalize(x: TensorTrain) -> Iterate:
         """The pruned x if that meets `rtol` too, and otherwise x, with the residual after casting."""
         if prune:
-            pruned = with_true_residual(sweep(enrich=False))
+            pruned = with_residual_bound(sweep(enrich=False))
             if pruned.error <= rtol:
                 return pruned
-        return with_true_residual(x)
+        return with_residual_bound(x)
 
     best = Iterate(start, start.ranks, math.inf)
     previous_rank_sum = 0
     while True:
         x = sweep(enrich=True)
-        latest = Iterate(x, x.ranks, sweeps.residual)
+        latest = Iterate(x, x.ranks, sweeps.residual * safety_factor(A, x, b))
         if normal_equations is not None:  # The sweeps then know only the residual of the normal equations.
-            latest = with_true_residual(x)
+            latest = with_residual_bound(x)
         if latest.error <= rtol:
             latest = finalize(x)
 

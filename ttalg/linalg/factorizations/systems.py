@@ -69,6 +69,18 @@ def partial_eigh(build: Callable[[], Array], start: int, stop: int) -> tuple[Arr
     return values[start:stop], vectors[:, start:stop]
 
 
+def approximate_eig(matrix: Array) -> tuple[Array, Array, Array]:
+    """The values, V and ``inv(V)`` of a decomposition ``V diag(values) inv(V)`` with half the digits right.
+
+    The exact eigenvectors of a non-normal matrix can be linearly dependent, or nearly so. A random
+    perturbation of relative size ``sqrt(eps)`` limits their condition number to about its reciprocal.
+    """
+    noise = np.random.default_rng(0).standard_normal(matrix.shape)
+    noise *= np.finfo(matrix.dtype).eps ** 0.5 * np.linalg.norm(matrix) / np.linalg.norm(noise)
+    values, vectors = np.linalg.eig(matrix + noise)
+    return values, vectors, np.linalg.inv(vectors)
+
+
 def lstsq(matrix: Array, rhs: Array, rcond: float | None = None) -> Array:
     """Solve a least-squares problem by QR with column pivoting.
 
