@@ -58,7 +58,7 @@ def cheapest_plan(plans: Sequence[ContractionPlan], batch: Any) -> ContractionPl
     for plan in reversed(plans[:-1]):
         extra_row_cost = plan.row_cost - best.row_cost
         saved_merge_cost = best.merge_cost - plan.merge_cost
-        if _always_holds(extra_row_cost * batch < saved_merge_cost):
+        if always_holds(extra_row_cost * batch < saved_merge_cost):
             best = plan
     return best
 
@@ -102,7 +102,7 @@ def _pareto_front(plans: Iterable[ContractionPlan]) -> tuple[ContractionPlan, ..
     return tuple(front)
 
 
-def _always_holds(condition: Any) -> bool:
+def always_holds(condition: Any) -> bool:
     """Whether a condition holds for all values of its symbolic sizes. Unlike `bool`, this adds no guard."""
     if not torch.compiler.is_compiling():
         return bool(condition)

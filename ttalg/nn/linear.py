@@ -14,20 +14,18 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from ttalg._util.extras import import_extra
-from ttalg._util.memory import require_memory
 from ttalg.linalg import to_numpy
 from ttalg.linalg.validation import as_shape
 from ttalg.nn.contraction_order import candidate_plans, cheapest_plan
+from ttalg.nn.parameters import empty_cores, randomize_cores, require_parameter_memory, set_balanced_cores
+from ttalg.train.cores import ranks_of
 from ttalg.train.matrix import TTMatrix
-from ttalg.train.matrix_cores import fused_shape
-from ttalg.train.ranks import Ranks, feasible_ranks
+from ttalg.train.ranks import Ranks
 
 if TYPE_CHECKING:
     import torch
 else:
     torch = import_extra("torch", "torch")
-
-_FLOAT32_BYTES = 4
 
 
 class TTLinear(torch.nn.Module):  # type: ignore[misc]
@@ -90,20 +88,12 @@ class TTLinear(torch.nn.Module):  # type: ignore[misc]
             raise ValueError(f"The shapes need equally many modes, got {self.in_shape} and {self.out_shape}.")
         self.in_features = math.prod(self.in_shape)
         self.out_features = math.prod(self.out_shape)
-        self.ranks = feasible_ranks(fused_shape(self.out_shape, self.in_shape), rank)
-
-        bonds = (1, *self.ranks, 1)
-        core_shapes = list(zip(bonds[:-1], self.out_shape, self.in_shape, bonds[1:]))
-        n_parameters = sum(math.prod(shape) for shape in core_shapes)
+        self.cores = empty_cores(self.out_shape, self.in_shape, rank, device, dtype)
+        self.ranks = ranks_of(list(self.cores))
+        self.register_parameter("bias", None)
         if bias:
-            n_parameters += self.out_features
-        require_memory(_FLOAT32_BYTES * n_parameters, f"A layer of {n_parameters:,} parameters")
-
-        def empty_parameter(shape: tuple[int, ...]) -> Any:
-            return torch.nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
-
-        self.cores = torch.nn.ParameterList([empty_parameter(shape) for shape in core_shapes])
-        self.register_parameter("bias", empty_parameter((self.out_features,)) if bias else None)
+            require_parameter_memory(self.out_features)
+            self.bias = torch.nn.Parameter(torch.empty(self.out_features, device=device, dtype=dtype))
         self._plans = candidate_plans(self.cores)
         self.reset_parameters()
 
@@ -165,7 +155,7 @@ class TTLinear(torch.nn.Module):  # type: ignore[misc]
             # Only one core is set to zero. With two cores of zeros, every gradient would stay zero.
             torch.nn.init.zeros_(compressed.cores[0])
         else:
-            compressed._set_balanced_cores([torch.tensor(core) for core in matrix.cores])
+            set_balanced_cores(compressed.cores, [torch.tensor(core) for core in matrix.cores])
         if has_bias:
             with torch.no_grad():
                 compressed.bias.copy_(layer.bias)
@@ -177,23 +167,9 @@ class TTLinear(torch.nn.Module):  # type: ignore[misc]
         The weights and the biases of that layer are uniform within ``±1 / sqrt(in_features)``.
         """
         bound = self.in_features**-0.5
-        dtype = torch.promote_types(self.cores[0].dtype, torch.float32)
-        cores = [torch.randn(core.shape, dtype=dtype, device="cpu") for core in self.cores]
-        # The norm of a product of random cores varies widely, so it is set explicitly, to that of a dense
-        # weight whose entries have the variance bound² / 3 of the uniform distribution.
-        norm = bound * math.sqrt(self.in_features * self.out_features / 3)
-        weight = TTMatrix(cores).normalize() * norm
-        self._set_balanced_cores(weight.cores)
+        randomize_cores(self.cores, rms=bound / math.sqrt(3))  # That of the uniform distribution.
         if self.bias is not None:
             torch.nn.init.uniform_(self.bias, -bound, bound)
-
-    def _set_balanced_cores(self, cores: Sequence[Any]) -> None:
-        """Copy in cores, rescaled to a common root mean square so that one learning rate suits them all."""
-        rms_values = [float(core.norm()) / math.sqrt(core.numel()) for core in cores]
-        geometric_mean = math.exp(sum(math.log(rms) for rms in rms_values) / len(rms_values))
-        with torch.no_grad():
-            for parameter, core, rms in zip(self.cores, cores, rms_values):
-                parameter.copy_(core * (geometric_mean / rms))
 
     def matrix(self) -> TTMatrix:
         """Return the current weight as a TT-matrix.
