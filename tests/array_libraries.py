@@ -33,6 +33,8 @@ EXACT = {
     "dense products": lambda t, u, A: (A @ A.full()) @ (([1] * 27) @ A),
     "diagonals": lambda t, u, A: (TTMatrix.diag(t) + A).diagonal().full() * A.trace(),
     "kronecker": lambda t, u, A: TTMatrix.kron_sum([t[0].full(), TTMatrix.kron([u[1].full()] * 2)]).full(),
+    "outer": lambda t, u, A: TTMatrix.outer(t, u).full(),
+    "gates": lambda t, u, A: ttalg.apply_gates(t, gates_from(u, A)).full(),
     "matrix modes": lambda t, u, A: A.permute((1, 0, 2)).reshape((9, 3), (3, 9)).full(),
     "parts": lambda t, u, A: ((t * 1j + u).real + (t * 1j).imag + u.real.imag).full() + t.mean(0).full(),
     "joins": lambda t, u, A: (
@@ -50,6 +52,7 @@ FACTORIZED = {
     "tt_svd": lambda t, u, A: ttalg.tt_svd((t + u).full(), max_rank=2).full(),
     "round_sum": lambda t, u, A: ttalg.round_sum([t, u] * 6, max_rank=2, rng=0).full(),
     "matmul": lambda t, u, A: A.matmul(t, max_rank=2, rng=0).full(),
+    "capped gates": lambda t, u, A: ttalg.apply_gates(t, gates_from(u, A), max_rank=2).full(),
     "tangent": lambda t, u, A: (
         ttalg.TangentSpace(t).retract(ttalg.TangentSpace(t).project([u, A @ u])).full()
     ),
@@ -58,6 +61,12 @@ FACTORIZED = {
 }
 
 OPERATIONS = EXACT | FACTORIZED
+
+
+def gates_from(u, A):
+    """Gates on one mode, on two adjacent modes and on two distant ones, which depend on `u` and `A`."""
+    matrix = A.full()
+    return [(u[0].full(), 1), (matrix[:9, :9], (1, 2)), (matrix[9:18, :9], (2, 0))]
 
 
 def operands(dtype=float):

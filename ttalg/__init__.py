@@ -37,6 +37,7 @@ __all__ = [
     "TTRegressor",
     "TangentSpace",
     "TensorTrain",
+    "apply_gates",
     "approximate",
     "available_solvers",
     "broadcast_to",
@@ -107,6 +108,7 @@ _NAMES_BY_MODULE = {
     "regression.sweep.site": ["Site"],
     "train.compress.decompose": ["tt_svd"],
     "train.compress.sums": ["round_sum"],
+    "train.gates.apply": ["apply_gates"],
     "train.matrix": ["TTMatrix"],
     "train.ops.joining": ["broadcast_to", "concatenate", "pad", "tensordot"],
     "train.ops.products": ["inner", "kron", "mode_product"],
@@ -147,6 +149,7 @@ if TYPE_CHECKING:
     from ttalg.regression.sweep.site import Site
     from ttalg.train.compress.decompose import tt_svd
     from ttalg.train.compress.sums import round_sum
+    from ttalg.train.gates.apply import apply_gates
     from ttalg.train.matrix import TTMatrix
     from ttalg.train.ops.joining import broadcast_to, concatenate, pad, tensordot
     from ttalg.train.ops.products import inner, kron, mode_product

@@ -137,6 +137,26 @@ def _kron_sum(first, second):
     return np.kron(first, np.eye(len(second))) + np.kron(np.eye(len(first)), second)
 
 
+def _gate_modes(count):
+    """One mode, a pair of neighbours, and the two ends in reverse order."""
+    return [(0,), (0, 1), (count - 1, 0)] if count > 1 else [(0,)]
+
+
+def _gate(shape, modes):
+    """A matrix of norm near 1, which single precision holds exactly."""
+    size = math.prod(shape[mode] for mode in modes)
+    return np.random.default_rng(size).standard_normal((size, size), np.float32) / np.float32(size**0.5)
+
+
+def _with_gates(tensor):
+    for modes in _gate_modes(tensor.ndim):
+        gate = _gate(tensor.shape, modes)
+        moved = np.moveaxis(tensor, modes, range(len(modes)))
+        product = (gate @ moved.reshape(len(gate), -1)).reshape(moved.shape)
+        tensor = np.moveaxis(product, range(len(modes)), modes)
+    return tensor
+
+
 def _real_dtype(x):
     return np.finfo(to_numpy(x.array).dtype).dtype
 
@@ -276,6 +296,12 @@ _TRAINS = {
         lambda d: [d.t @ d.factor.T, d.t @ d.factor[0]],
         lambda s: s.t * s.factor,
     ),
+    "apply_gates": Operation(
+        lambda x: ttalg.apply_gates(x.t, [(x.move(_gate(x.t.shape, m)), m) for m in _gate_modes(x.t.ndim)]),
+        lambda d: _with_gates(d.t),
+        lambda s: 10 * s.t,
+        chooses_ranks=True,
+    ),
     "concatenate": Operation(
         lambda x: ttalg.concatenate([x.t, x.u, x.t], x.t.ndim // 2),
         lambda d: np.concatenate([d.t, d.u, d.t], d.t.ndim // 2),
@@ -318,6 +344,9 @@ _MATRICES = {
         lambda x: x.S.diagonal(), lambda d: d.S.diagonal().reshape(d.t.shape), lambda s: s.S
     ),
     "TTMatrix.diag": Operation(lambda x: TTMatrix.diag(x.t), lambda d: np.diag(d.t.ravel())),
+    "TTMatrix.outer": Operation(
+        lambda x: TTMatrix.outer(x.t, x.u), lambda d: np.outer(d.t, d.u.conj()), lambda s: s.t * s.u
+    ),
     "TTMatrix.kron": Operation(
         lambda x: TTMatrix.kron([x.factor, x.A]), lambda d: np.kron(d.factor, d.A), lambda s: s.factor * s.A
     ),

@@ -32,6 +32,7 @@ from ttalg.train.matrix_cores import (
 )
 from ttalg.train.operator_chain import OperatorChain, should_defer_judging
 from ttalg.train.ops import reshaping
+from ttalg.train.ops.arithmetic import kronecker
 from ttalg.train.ops.entries import all_entries
 from ttalg.train.ops.matrix_modes import regroup_matrix, reorder_matrix
 from ttalg.train.ops.matrix_products import DenseProduct, ImplicitProduct, multiply
@@ -214,6 +215,41 @@ class TTMatrix(OperatorChain):
             eye = identity(core.shape[1], like=core)
             cores.append(core[:, None, :, :] * eye[:, :, None])
         return cls._adopt(cores)
+
+    @classmethod
+    def outer(cls, x: TensorTrain, y: TensorTrain) -> Self:
+        """Form the outer product ``x y^H`` of two trains.
+
+        Parameters
+        ----------
+        x, y : TensorTrain
+            Trains with the same number of modes. `y` is conjugated.
+
+        Returns
+        -------
+        TTMatrix
+            The matrix M, with row shape ``x.shape`` and column shape ``y.shape``, for which ``M @ z`` equals
+            ``inner(y, z) * x``. Its ranks are the products of those of the trains.
+
+        Raises
+        ------
+        TypeError
+            If an operand is not a TensorTrain.
+        ValueError
+            If the numbers of modes differ.
+
+        Examples
+        --------
+        >>> state = ttalg.TensorTrain.random((2, 3, 4), rank=2, rng=0).normalize()
+        >>> projector = ttalg.TTMatrix.outer(state, state)
+        >>> projector.ranks, round(float(projector.trace()), 12)
+        ((4, 4), 1.0)
+        """
+        for train in (x, y):
+            if not isinstance(train, TensorTrain):
+                raise TypeError(f"outer takes two TensorTrains, got {type(train).__name__}.")
+        rows, _ = _checked_shapes(x.shape, y.shape)
+        return cls._adopt(unfused(kronecker(x.cores, y.conj().cores), rows))
 
     @classmethod
     def random(

@@ -1,4 +1,4 @@
-"""Truncation by the Gram matrix: a fast path of TT-SVD and of rounding.
+"""Truncation by the Gram matrix: a fast path of TT-SVD, of rounding and of gates.
 
 The eigenvalues of ``A A^H`` are the squared singular values of A, and its eigenvectors are the left singular
 vectors. For a wide A this is several times faster than an SVD, but it resolves singular values only down to
@@ -13,11 +13,14 @@ import numpy as np
 from ttalg._util.types import Array
 from ttalg.linalg import Scaled, eigh
 from ttalg.linalg.backend import adjoint
-from ttalg.linalg.factorizations import fast_qr, is_tall
+from ttalg.linalg.factorizations import fast_qr
 from ttalg.train.compress.truncation import ErrorBudget
 
 _SAFETY_FACTOR = 1e3
 """An eigenvalue must exceed its rounding error by this factor, so that it has three correct digits."""
+
+_MIN_ENTRIES = 2**12
+"""On a matrix with fewer entries, the extra calls cost more than the Gram matrix saves."""
 
 
 def gram_resolution(n_rows: int) -> float:
@@ -51,29 +54,46 @@ def rank_by_gram(budget: ErrorBudget, bond: int, singular_values: Array, n_rows:
     return rank
 
 
+def column_basis_by_gram(matrix: Array, budget: ErrorBudget, bond: int) -> Array | None:
+    """Orthonormal columns that span the truncated NumPy `matrix`, or None if that needs an SVD."""
+    n_rows, n_columns = matrix.shape
+    is_wide = n_rows <= n_columns
+    matrix = Scaled.of(matrix).mantissa
+    double = matrix.astype(np.promote_types(matrix.dtype, float), copy=False)
+    gram = double @ adjoint(double) if is_wide else adjoint(double) @ double
+    eigenvalues, eigenvectors = eigh(gram)
+    singular_values = np.sqrt(eigenvalues[::-1].clip(0))
+    rank = rank_by_gram(budget, bond, singular_values, len(gram))
+    if rank is None:
+        return None
+    leading_vectors = eigenvectors[:, ::-1][:, :rank]
+    if is_wide:
+        return leading_vectors.astype(matrix.dtype, order="C")
+    columns = (double @ np.ascontiguousarray(leading_vectors)).astype(matrix.dtype, copy=False)
+    basis, _ = fast_qr(columns, digits=1)  # Orthonormal to full precision.
+    return basis
+
+
+def is_worth_gram(matrix: Array, budget: ErrorBudget, bond: int) -> bool:
+    """Whether `column_basis_by_gram` applies to `matrix`, may succeed, and would then save time."""
+    is_large = isinstance(matrix, np.ndarray) and matrix.size >= _MIN_ENTRIES
+    return is_large and may_use_gram(budget, bond, min(matrix.shape))
+
+
 class GramShortcut:
-    """The fast path of one rounding sweep, for NumPy arrays.
+    """The fast path of one rounding sweep.
 
     The first failure disables it, since one bond that needs more accuracy suggests that others do too.
     """
 
-    def __init__(self, budget: ErrorBudget, *, enabled: bool) -> None:
+    def __init__(self, budget: ErrorBudget) -> None:
         self._budget = budget
-        self._enabled = enabled
+        self._enabled = True
 
-    def row_basis(self, matrix: Array, bond: int) -> Array | None:
-        """Orthonormal columns that span the rows of the truncated `matrix`, or None if that needs an SVD."""
-        if not (self._enabled and is_tall(matrix.T) and may_use_gram(self._budget, bond, len(matrix))):
+    def column_basis(self, matrix: Array, bond: int) -> Array | None:
+        """Orthonormal columns that span the truncated `matrix`, or None if that needs an SVD."""
+        if not (self._enabled and is_worth_gram(matrix, self._budget, bond)):
             return None
-        matrix = Scaled.of(matrix).mantissa
-        double = matrix.astype(np.promote_types(matrix.dtype, float), copy=False)
-        eigenvalues, eigenvectors = eigh(double @ adjoint(double))
-        singular_values = np.sqrt(eigenvalues[::-1].clip(0))
-        rank = rank_by_gram(self._budget, bond, singular_values, len(matrix))
-        if rank is None:
-            self._enabled = False
-            return None
-        left_vectors = eigenvectors[:, ::-1][:, :rank]
-        rows = (adjoint(left_vectors) @ double).astype(matrix.dtype, copy=False)
-        basis, _ = fast_qr(rows.T, digits=1)  # Orthonormal to full precision.
+        basis = column_basis_by_gram(matrix, self._budget, bond)
+        self._enabled = basis is not None
         return basis

@@ -22,7 +22,7 @@ import numpy as np
 
 from ttalg._util.types import Array
 from ttalg.linalg import Scaled, leading_columns, to_numpy
-from ttalg.linalg.backend import conj, dot, dtype_of, is_non_numpy, namespace, norms, reshape
+from ttalg.linalg.backend import conj, dot, dtype_of, namespace, norms, reshape
 from ttalg.linalg.backend.tracing import is_traced
 from ttalg.linalg.scaled import read_exponent, rescaled
 from ttalg.train.compress.gram import GramShortcut
@@ -71,7 +71,7 @@ def truncation_sweep(
         The rounded cores. All but the first are right-orthogonal.
     """
     n_modes = len(budget.shape)
-    shortcut = GramShortcut(budget, enabled=not is_non_numpy(factors[0]))
+    shortcut = GramShortcut(budget)
     last_core = contract_right(n_modes - 1, factors[0])  # The first factor is the 1 by 1 identity.
 
     center = last_core  # G_k, divided by 2**center_exponent to keep it in range.
@@ -81,7 +81,7 @@ def truncation_sweep(
     for k in range(n_modes - 1, 0, -1):
         bond = k - 1
         unfolding = dot(factors[k], center)
-        basis = shortcut.row_basis(unfolding, bond)
+        basis = shortcut.column_basis(unfolding.T, bond)
         if basis is None:
             basis = leading_columns(unfolding.T, partial(budget.choose_rank, bond))  # Its transpose is V^H.
         rank = basis.shape[1]
