@@ -14,6 +14,7 @@ from ttalg.linalg.backend.tracing import is_traced
 from ttalg.linalg.validation import as_operand, as_permutation, as_shape, require_numpy
 from ttalg.train.compress.decompose import tt_svd
 from ttalg.train.compress.dependence import clear_noise
+from ttalg.train.compress.implicit_products import MatrixProduct
 from ttalg.train.compress.sketch import round_implicit
 from ttalg.train.compress.sums import round_operator
 from ttalg.train.compress.term_scales import has_faint_terms
@@ -35,7 +36,7 @@ from ttalg.train.ops import reshaping
 from ttalg.train.ops.arithmetic import kronecker
 from ttalg.train.ops.entries import all_entries
 from ttalg.train.ops.matrix_modes import regroup_matrix, reorder_matrix
-from ttalg.train.ops.matrix_products import DenseProduct, ImplicitProduct, multiply
+from ttalg.train.ops.matrix_products import DenseProduct, multiply
 from ttalg.train.ops.norms import scaled_inner
 from ttalg.train.ranks import Ranks
 from ttalg.train.tensor_train import TensorTrain
@@ -586,7 +587,7 @@ class TTMatrix(OperatorChain):
         """
         if not isinstance(other, TensorTrain | TTMatrix):
             raise TypeError(f"matmul takes a TensorTrain or a TTMatrix, got {type(other).__name__}. Use @.")
-        product = ImplicitProduct(self.cores, self._right_operand_cores(other))
+        product = MatrixProduct(self.cores, self._right_operand_cores(other))
         if rtol is None and isinstance(other, TTMatrix):
             return round_operator(self, product, lambda: (self @ other).round(), max_rank, rng)
         budget = ErrorBudget(product.shape, product.dtype, rtol, max_rank)

@@ -4,7 +4,8 @@ The three standard algorithms share the rank selection rule of `truncation`:
 
 - `decompose`: TT-SVD of a dense array. `decompose_blocked` has its fast paths for large arrays.
 - `rounding`: TT-rounding of a train. `gram` has its fast path for coarse tolerances.
-- `sketch`: randomized rounding, of the trains of `implicit`. `sums` applies it to sums of many trains.
+- `sketch`: randomized rounding, with the test matrix of `random_trains`. It takes the trains of `implicit`
+  and `implicit_products`, and `sums` applies it to sums of many trains.
 
 `dependence` compresses a TT-matrix without loss. It judges rounding error with `term_scales`, `path_weights`
 and `normwise`.

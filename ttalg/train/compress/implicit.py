@@ -1,12 +1,11 @@
 """Implicit trains, whose cores are too large to form, but cheap to multiply by a matrix.
 
-Randomized rounding needs only such products. The two implicit trains are a sum of many trains, `BlockSum`,
-and a product of two, `ttalg.train.ops.matrix_products.ImplicitProduct`.
+Randomized rounding needs only such products. The implicit trains are a sum of many trains, `BlockSum`, and
+the products of two in `ttalg.train.compress.implicit_products`.
 """
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from ttalg._util.memory import require_memory
 from ttalg._util.types import Array
 from ttalg.linalg import triangular_factor
-from ttalg.linalg.backend import asarray_like, astype, dtype_of, matmul, namespace, permute, reshape
+from ttalg.linalg.backend import asarray_like, dtype_of, matmul, namespace, permute, reshape
 from ttalg.linalg.backend.tracing import is_traced, known_values
 from ttalg.linalg.scaled import ldexp
 from ttalg.train.cores import has_zero_core, identity, promote, ranks_of, shape_of
@@ -49,12 +48,12 @@ class ImplicitTrain(ABC):
         self.boundary = identity(1, like)
 
     @abstractmethod
-    def contract_right(self, k: int, matrix: Array) -> Array:
-        """Core k times an (r', s) matrix, with shape (r, n * s)."""
+    def contract_left(self, k: int, rows: Array) -> Array:
+        """The rows of an (s, r) matrix times the left bond of core k, with shape (s, n, r')."""
 
     @abstractmethod
-    def contract_left(self, k: int, matrix: Array) -> Array:
-        """An (m, r) matrix times core k, with shape (m * n, r'). The result's rows may be permuted."""
+    def contract_right(self, k: int, rows: Array) -> Array:
+        """The rows of an (s, r') matrix times the right bond of core k, with shape (s, n, r)."""
 
     @abstractmethod
     def balanced(self) -> "ImplicitTrain":
@@ -65,16 +64,26 @@ class ImplicitTrain(ABC):
         self.require_sweep_memory(self.max_rank)
         factors = [self.boundary]
         for k in range(len(self.shape)):
-            factors.append(triangular_factor(self.contract_left(k, factors[-1])))
+            factors.append(triangular_factor(self.left_unfolding(k, factors[-1])))
         return factors
 
-    def random_matrix(self, n_rows: int, n_columns: int, rng: np.random.Generator) -> Any:
-        """A matrix with entries of mean 0 and variance 1 / n_columns, which preserves norms on average."""
-        real_dtype = np.finfo(self.dtype).dtype
-        matrix = rng.random((n_rows, n_columns), real_dtype)  # Uniform numbers are the cheapest to draw.
-        matrix -= 0.5
-        matrix *= math.sqrt(12 / n_columns)  # The variance of the uniform numbers is 1 / 12.
-        return astype(asarray_like(matrix, self.boundary), self.dtype)
+    def left_unfolding(self, k: int, factor: Array) -> Array:
+        """An (s, r) matrix times core k, with shape (s * n, r')."""
+        product = self.contract_left(k, factor)
+        return reshape(product, -1, product.shape[2])
+
+    def right_unfolding(self, k: int, matrix: Array) -> Array:
+        """Core k times an (r', s) matrix, with shape (r, n * s)."""
+        product = self.contract_right(k, matrix.T)
+        return reshape(permute(product, 1, 0, 2), -1, product.shape[2]).T
+
+    def random_start(self, width: int, rng: np.random.Generator) -> Any:
+        """The column with which a sketch of `width` rows starts at either end. Its entries are near 1.
+
+        They are distinct, so that no two signed permutations of the column are equal.
+        """
+        column = rng.uniform(0.75, 1.25, (width, 1))
+        return asarray_like(column.astype(self.dtype), self.boundary)
 
     def require_sweep_memory(self, width: int) -> None:
         """Raise a MemoryError unless a sweep with factors of `width` rows fits in memory."""
@@ -119,39 +128,38 @@ class BlockSum(ImplicitTrain):
             return group[0][k][None, ...]
         return self._xp.stack([term[k] for term in group])
 
-    def contract_right(self, k: int, matrix: Array) -> Any:
-        is_last = k == len(self.shape) - 1
+    def contract_left(self, k: int, rows: Array) -> Any:
         products = []
-        start = 0
-        for stack in self._stacks[k]:
-            n_terms, left_rank, _, right_rank = stack.shape
-            stop = start + n_terms * right_rank
-            # The last core is a column of blocks, so all terms multiply the same rows.
-            rows = matrix if is_last else matrix[start:stop, :]
-            rows_by_term = reshape(rows, -1, right_rank, matrix.shape[1])
-            product = matmul(reshape(stack, n_terms, -1, right_rank), rows_by_term)
-            products.append(reshape(product, n_terms * left_rank, -1))
-            start = stop
-        result = self._xp.concat(products) if len(products) > 1 else products[0]
-        # The first core is a row of blocks, so the products of the terms add up.
-        return self._xp.sum(result, axis=0, keepdims=True) if k == 0 else result
+        for stack, rows_by_term in self._with_rows(k, rows, axis=1):
+            n_terms, left_rank, size, right_rank = stack.shape
+            product = matmul(rows_by_term, reshape(stack, n_terms, left_rank, -1))
+            products.append(permute(reshape(product, n_terms, -1, size, right_rank), 1, 2, 0, 3))
+        return self._joined(products, is_end=k == len(self.shape) - 1)
 
-    def contract_left(self, k: int, matrix: Array) -> Any:
-        is_last = k == len(self.shape) - 1
+    def contract_right(self, k: int, rows: Array) -> Any:
         products = []
+        for stack, rows_by_term in self._with_rows(k, rows, axis=3):
+            n_terms, left_rank, size, right_rank = stack.shape
+            product = matmul(rows_by_term, permute(reshape(stack, n_terms, -1, right_rank), 0, 2, 1))
+            products.append(permute(reshape(product, n_terms, -1, left_rank, size), 1, 3, 0, 2))
+        return self._joined(products, is_end=k == 0)
+
+    def _with_rows(self, k: int, rows: Array, axis: int) -> Iterator[tuple[Array, Array]]:
+        """Each stack of core k, with the part of `rows` for its bond on `axis`, as (terms, rows, rank)."""
         start = 0
         for stack in self._stacks[k]:
-            n_terms, left_rank, _, right_rank = stack.shape
-            stop = start + n_terms * left_rank
-            # As in `contract_right`, with the roles of the first and the last core exchanged.
-            columns = matrix if k == 0 else matrix[:, start:stop]
-            columns_by_term = permute(reshape(columns, matrix.shape[0], -1, left_rank), 1, 0, 2)
-            product = matmul(columns_by_term, reshape(stack, n_terms, left_rank, -1))
-            side_by_side = permute(reshape(product, n_terms, -1, right_rank), 1, 0, 2)
-            products.append(reshape(side_by_side, -1, n_terms * right_rank))
+            rank = stack.shape[axis]
+            stop = start + stack.shape[0] * rank
+            # At an outer bond, all terms share the one column.
+            columns = rows if rows.shape[1] == 1 else rows[:, start:stop]
+            yield stack, permute(reshape(columns, rows.shape[0], -1, rank), 1, 0, 2)
             start = stop
-        result = self._xp.concat(products, axis=1) if len(products) > 1 else products[0]
-        return self._xp.sum(result, axis=1, keepdims=True) if is_last else result
+
+    def _joined(self, products: Sequence[Array], *, is_end: bool) -> Any:
+        """Join the (rows, n, terms, rank) products of the stacks. At an outer bond, the terms add up."""
+        flattened = [reshape(product, *product.shape[:2], -1) for product in products]
+        joined = self._xp.concat(flattened, axis=2) if len(flattened) > 1 else flattened[0]
+        return self._xp.sum(joined, axis=2, keepdims=True) if is_end else joined
 
     def balanced(self) -> "BlockSum":
         terms = []

@@ -22,7 +22,7 @@ import numpy as np
 
 from ttalg._util.types import Array
 from ttalg.linalg import Scaled, leading_columns, to_numpy
-from ttalg.linalg.backend import conj, dot, dtype_of, namespace, norms, reshape
+from ttalg.linalg.backend import adjoint, dot, dtype_of, namespace, norms, reshape
 from ttalg.linalg.backend.tracing import is_traced
 from ttalg.linalg.scaled import read_exponent, rescaled
 from ttalg.train.compress.gram import GramShortcut
@@ -86,8 +86,8 @@ def truncation_sweep(
             basis = leading_columns(unfolding.T, partial(budget.choose_rank, bond))  # Its transpose is V^H.
         rank = basis.shape[1]
         new_cores.append(reshape(basis.T, rank, -1, right_rank))
-        coordinates = rescaled(dot(center, conj(basis)))
-        center = contract_right(k - 1, coordinates.mantissa)
+        coordinates = rescaled(dot(adjoint(basis), center.T))  # The transpose of G_k V.
+        center = contract_right(k - 1, coordinates.mantissa.T)
         center_exponent = center_exponent + coordinates.exponent
         right_rank = rank
 

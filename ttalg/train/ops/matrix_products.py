@@ -1,7 +1,6 @@
 """Products of a TT-matrix, given by its four-way cores (r, row, column, r').
 
 - `multiply`: the exact product with another TT-matrix. A train counts as a matrix of one column.
-- `ImplicitProduct`: the same product for randomized rounding, which never forms its cores.
 - `DenseProduct`: the product with dense vectors.
 
 Core k of a product of two TT-matrices A and B is
@@ -36,19 +35,13 @@ from ttalg.linalg.factorizations.pivoted import Tolerance
 from ttalg.linalg.ranges import Multiply, has_safe_columns, magnitude_ranges
 from ttalg.linalg.scaled import ldexp, max_exponents
 from ttalg.linalg.validation import as_operand
-from ttalg.train.compress.implicit import ImplicitTrain
+from ttalg.train.compress.implicit_products import balance_matrix
 from ttalg.train.cores import cast, promote, require_core_memory
 from ttalg.train.matrix_cores import fused, unfused
 from ttalg.train.ops.arithmetic import with_range_guard
-from ttalg.train.scaling.balancing import balance
 
 _BATCH_ENTRIES = 2**18
 """Dense vectors are multiplied in batches whose partial products have this many entries, to stay in cache."""
-
-# A sketch that only has to find the power of two of a norm can be far narrower than one for rounding. Its
-# distortion accumulates along the train, so it gets one more row for every few modes.
-_NORM_SKETCH_ROWS = 16
-_MODES_PER_SKETCH_ROW = 16
 
 
 def multiply(first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
@@ -97,60 +90,6 @@ def _clear_cancelled(product: Array, a: Array, b: Array) -> Array:
     return cleared
 
 
-class ImplicitProduct(ImplicitTrain):
-    """The product of two TT-matrices, as an implicit train of fused cores.
-
-    Parameters
-    ----------
-    first, second : sequence of N four-way arrays
-        The cores of the two factors.
-    exponent : int, default 0
-        The power of two that multiplies the product.
-    """
-
-    def __init__(self, first: Sequence[Array], second: Sequence[Array], exponent: int = 0) -> None:
-        first, second = promote(first, second)
-        self._first = list(first)
-        self._second = list(second)
-        shape = tuple(a.shape[1] * b.shape[2] for a, b in zip(first, second))
-        max_rank = max(a.shape[0] * b.shape[0] for a, b in zip(first, second))
-        super().__init__(shape, max_rank, first[0], exponent)
-
-    def contract_right(self, k: int, matrix: Array) -> Any:
-        a = self._first[k]
-        b = self._second[k]
-        by_bond = reshape(matrix, a.shape[3], b.shape[3], -1)
-        with_b = tensordot(b, by_bond, axes=((3,), (1,)))  # bjkd,cds->bjkcs
-        with_both = tensordot(a, with_b, axes=((2, 3), (1, 3)))  # aijc,bjkcs->aibks
-        return reshape(permute(with_both, 0, 2, 1, 3, 4), a.shape[0] * b.shape[0], -1)
-
-    def contract_left(self, k: int, matrix: Array) -> Any:
-        a = self._first[k]
-        b = self._second[k]
-        by_bond = reshape(matrix, -1, a.shape[0], b.shape[0])
-        with_b = tensordot(by_bond, b, axes=((2,), (0,)))  # sab,bjkd->sajkd
-        with_both = tensordot(with_b, a, axes=((1, 2), (0, 2)))  # sajkd,aijc->skdic
-        return reshape(permute(with_both, 0, 3, 1, 4, 2), -1, a.shape[3] * b.shape[3])
-
-    def balanced(self) -> "ImplicitProduct":
-        first, first_exponent = _balance_matrix(self._first)
-        second, second_exponent = _balance_matrix(self._second)
-        product = ImplicitProduct(first, second, self.exponent + first_exponent + second_exponent)
-        # A product of balanced factors need not be balanced: that of two identities shrinks by the square
-        # root of the mode size at each core. So a sketch tracks the norm of the leading cores of the product.
-        rng = np.random.default_rng(0)
-        n_rows = _NORM_SKETCH_ROWS + len(self.shape) // _MODES_PER_SKETCH_ROW
-        sketch = self.boundary
-        for k in range(len(self.shape)):
-            sketch = product.contract_left(k, sketch)
-            if sketch.shape[0] > n_rows:
-                sketch = matmul(self.random_matrix(sketch.shape[0], n_rows, rng).T, sketch)
-            sketch, exponent = Scaled.of(sketch)
-            product._first[k] = ldexp(product._first[k], -exponent)
-            product.exponent += exponent
-        return product
-
-
 class DenseProduct:
     """Products of one TT-matrix with dense vectors, at a cost that is nearly linear in their length.
 
@@ -161,7 +100,7 @@ class DenseProduct:
     """
 
     def __init__(self, cores: Sequence[Array]) -> None:
-        cores, self._exponent = _balance_matrix(cores)
+        cores, self._exponent = balance_matrix(cores)
         self._steps = [core_as_matrix(core) for core in cores]
         self._col_shape = [core.shape[2] for core in cores]
         self._n_rows = math.prod(core.shape[1] for core in cores)
@@ -234,9 +173,3 @@ def _largest_partial_product(cores: Sequence[Array]) -> int:
         length = length // n_columns * n_rows
         largest = max(largest, length * right_rank)
     return int(largest)
-
-
-def _balance_matrix(cores: Sequence[Array]) -> Scaled[list[Array]]:
-    """`ttalg.train.scaling.balancing.balance` for four-way cores."""
-    balanced, exponent = balance(fused(cores))
-    return Scaled(unfused(balanced, [core.shape[1] for core in cores]), exponent)
