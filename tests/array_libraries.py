@@ -52,6 +52,7 @@ FACTORIZED = {
     "tt_svd": lambda t, u, A: ttalg.tt_svd((t + u).full(), max_rank=2).full(),
     "round_sum": lambda t, u, A: ttalg.round_sum([t, u] * 6, max_rank=2, rng=0).full(),
     "matmul": lambda t, u, A: A.matmul(t, max_rank=2, rng=0).full(),
+    "multiply": lambda t, u, A: (t + u).multiply(A @ t, max_rank=2, rng=0).full(),
     "capped gates": lambda t, u, A: ttalg.apply_gates(t, gates_from(u, A), max_rank=2).full(),
     "tangent": lambda t, u, A: (
         ttalg.TangentSpace(t).retract(ttalg.TangentSpace(t).project([u, A @ u])).full()

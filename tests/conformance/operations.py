@@ -247,6 +247,12 @@ _TRAINS = {
     "TensorTrain.__pow__": Operation(
         lambda x: [x.t**0, x.t**3], lambda d: [np.ones(d.t.shape), d.t**3], lambda s: s.t**3
     ),
+    "TensorTrain.multiply": Operation(
+        lambda x: [x.t.multiply(x.u, rng=0), (x.t + x.u + x.t).multiply(x.u + x.u, rng=0)],
+        lambda d: [d.t * d.u, (2 * d.t + d.u) * 2 * d.u],
+        lambda s: 4 * (s.t + s.u) * s.u,
+        chooses_ranks=True,
+    ),
     "TensorTrain.at": Operation(lambda x: x.t.at(x.rows), lambda d: d.t[tuple(d.rows.T)]),
     "TensorTrain.at NumPy's indices": Operation(
         lambda x: x.t.at(np.zeros((2, x.t.ndim), np.uint8)), lambda d: d.t.ravel()[[0, 0]]

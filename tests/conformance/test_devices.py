@@ -74,6 +74,7 @@ ROUNDING = {
 SKETCHED = {
     "round_sum": lambda t, u, A, rows: ttalg.round_sum([t, u] * 4, max_rank=5, rng=0),
     "matmul": lambda t, u, A, rows: A.matmul(t, max_rank=5, rng=0),
+    "multiply": lambda t, u, A, rows: t.multiply(u, max_rank=5, rng=0),
     "round a matrix": lambda t, u, A, rows: (A + A).round(1e-5),
 }
 

@@ -23,6 +23,9 @@ from ttalg.linalg.validation import (
 )
 from ttalg.train import extrema, sampling
 from ttalg.train.base import CoreChain
+from ttalg.train.compress.implicit_products import EntrywiseProduct
+from ttalg.train.compress.sketch import round_implicit
+from ttalg.train.compress.truncation import ErrorBudget
 from ttalg.train.cores import constant_cores, random_cores, shape_of
 from ttalg.train.matrix_cores import unfused
 from ttalg.train.ops import arithmetic, entries, indexing, modes, reshaping
@@ -264,6 +267,47 @@ class TensorTrain(CoreChain):
         if len(removed) == self.ndim:
             return Scaled(cores[0][0, 0, 0], exponent).unscaled()
         return self._adopt(arithmetic.scale(cores, Scaled(1.0, exponent)))
+
+    def multiply(
+        self, other: Self, rtol: float | None = None, max_rank: Ranks | None = None, *, rng: Seed = None
+    ) -> Self:
+        """Compute ``(self * other).round(rtol, max_rank)`` without forming the cores of the exact product.
+
+        Parameters
+        ----------
+        other : TensorTrain
+            A train of the same shape.
+        rtol : float, optional
+            The allowed error relative to the norm of the product, as in `round`.
+        max_rank : int or sequence of N - 1 ints, optional
+            An upper bound on the ranks, as in `round`.
+        rng : int or numpy.random.Generator, optional
+            The seed or generator of the random sketch, as in `ttalg.round_sum`.
+
+        Returns
+        -------
+        TensorTrain
+            The rounded entrywise product.
+
+        Raises
+        ------
+        TypeError
+            If `other` is not a TensorTrain.
+        ValueError
+            If the shapes differ.
+
+        Examples
+        --------
+        >>> wave = ttalg.tt_svd(np.sin(np.arange(1024) / 50).reshape((4,) * 5))
+        >>> (wave * wave).ranks, wave.multiply(wave, rtol=1e-10, rng=0).ranks
+        ((4, 4, 4, 4), (3, 3, 3, 3))
+        """
+        if not isinstance(other, TensorTrain):
+            raise TypeError(f"multiply takes a TensorTrain, got {type(other).__name__}. For a scalar, use *.")
+        self._require_same_shape_as(other)
+        product = EntrywiseProduct(self._cores, other._cores)
+        budget = ErrorBudget(product.shape, product.dtype, rtol, max_rank)
+        return self._truncated(round_implicit(product, budget, rng), rtol)
 
     def argmax(self) -> tuple[int, ...]:
         """Search for the largest entry of a real train.

@@ -44,8 +44,8 @@ from ttalg.train.ops.arithmetic import negate
 _OVERSAMPLING = 10
 """The least number of samples of a range beyond its rank. They also serve to estimate the error."""
 
-_SPARE_FRACTION = 1 / 8
-"""The samples beyond a rank cap, or beyond the width of the previous bond, as a fraction of that number."""
+_RANKS_PER_SPARE_SAMPLE = 8
+"""High ranks get more oversampling, at this rate. It keeps the error within a few percent of an SVD's."""
 
 _SKETCH_FRACTION = 0.05
 """The fraction of `rtol` that the estimated error of the sketch may reach, and that truncation gives up.
@@ -98,7 +98,7 @@ def round_implicit(train: ImplicitTrain, budget: ErrorBudget, rng: Seed) -> Scal
 
 def _width_for_cap(cap: int) -> int:
     """The number of samples from which a bond finds its leading `cap` directions."""
-    return max(cap, _OVERSAMPLING) + max(_OVERSAMPLING, int(_SPARE_FRACTION * cap))
+    return max(cap, _OVERSAMPLING) + max(_OVERSAMPLING, cap // _RANKS_PER_SPARE_SAMPLE)
 
 
 def _sketched_factors(
