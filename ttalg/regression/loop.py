@@ -1,7 +1,12 @@
 """The one fit loop: it starts a solver, records its sweeps, shows progress and decides when to stop.
 
-A fit has one stage, which is a run of the solver until it converges. A solver that needs validation rows, and
-has none, gets two: a run with some rows held out, and then a few sweeps on all rows.
+A fit is a sequence of runs of the solver, each from the train of the last::
+
+    1. Short runs at ascending ranks below the requested one (`ttalg.regression.continuation`). They are left
+       out for a warm start, for a short fit, and for a solver that adapts ranks itself.
+    2. A run at the requested rank, until it converges.
+    3. If rows were held out from those runs, because the solver needs validation rows and has none, a few
+       sweeps on all rows.
 
 *Standard units* are those of `ttalg.regression.scaling`, in which the target's magnitude is about 1. Alpha is
 *free* if the user gave no number for it.
@@ -9,17 +14,21 @@ has none, gets two: a run with some rows held out, and then a few sweeps on all 
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
+
+import numpy as np
 
 from ttalg._util.checks import check_integer, check_non_negative
 from ttalg._util.progress import progress
 from ttalg._util.seeds import as_generator
 from ttalg._util.threads import serial_blas, with_serial_blas
 from ttalg._util.types import Seed
+from ttalg.regression import continuation
+from ttalg.regression.continuation import Stage
 from ttalg.regression.objective import Objective
 from ttalg.regression.problem import Problem
 from ttalg.regression.reweighting import reweighted_sweeps
@@ -47,7 +56,7 @@ class Sweep(NamedTuple):
     validation_error : float or None
         The same measure on the validation rows, if there are any.
     ranks : tuple of int
-        The ranks of the train after the sweep.
+        The ranks of the train after the sweep. In the first sweeps, they may be below the requested ones.
     alpha : float
         The penalty's weight at the end of the sweep.
     seconds : float
@@ -92,7 +101,7 @@ def fit(
     objective : Objective
     solver : Solver
     init : TensorTrain, optional
-        A warm start, in standard units.
+        A warm start, in standard units. Every sweep then has the objective's ranks.
     callback : callable, optional
         Called as ``callback(train, record)`` after each sweep. A true result ends the fit.
     max_sweeps, tol, shuffle, rng, verbose
@@ -101,7 +110,7 @@ def fit(
     Returns
     -------
     train : TensorTrain
-        The last train, in standard units.
+        The last train, in standard units. It has the objective's ranks, unless the solver adapts them.
     history : list of Sweep
         A record of each sweep, in the user's units.
 
@@ -116,12 +125,15 @@ def fit(
     check_non_negative("tol", tol)
     generator = as_generator(rng)
     start_time = time.perf_counter()
+    is_continued = init is None and not solver.adapts_rank and continuation.sweep_budget(max_sweeps) > 0
+    lower_ranks = continuation.lower_ranks(objective) if is_continued else []
     with serial_blas():
-        start = make_start(objective, solver.adapts_rank, init, generator)
+        first_objective = continuation.at_rank(objective, lower_ranks[0]) if lower_ranks else objective
+        start = make_start(first_objective, solver.adapts_rank, init, generator)
     split_seed = generator.random() if shuffle else None
 
     history: list[Sweep] = []
-    iterates = _run_stages(objective, solver, start, max_sweeps, tol, split_seed)
+    iterates = _Runs(solver, tol, lower_ranks, generator).all(objective, start, max_sweeps, split_seed)
     with progress(max_sweeps, verbose) as advance:
         for iterate in with_serial_blas(iterates):
             record = _record(objective, iterate, len(history) + 1, time.perf_counter() - start_time)
@@ -131,6 +143,8 @@ def fit(
                 break
     if not history:
         raise RuntimeError(f"{type(solver).__name__}.iterate yielded no train.")
+    if lower_ranks:  # The callback may have ended the fit below the requested rank.
+        return make_start(objective, solver.adapts_rank, iterate.train, generator), history
     return iterate.train, history
 
 
@@ -146,41 +160,84 @@ def hold_out_fraction(objective: Objective, solver: Solver) -> float:
     return solver.validation_share(objective.least_squares())
 
 
-def _run_stages(
-    objective: Objective, solver: Solver, start: TensorTrain, max_sweeps: int, tol: float, seed: float | None
-) -> Iterator[_MeasuredTrain]:
-    """One run on all rows. If the solver needs validation rows, a run that holds some out comes first."""
-    fraction = hold_out_fraction(objective, solver) if max_sweeps > 1 else 0.0
-    split = objective.dataset.split(fraction, seed) if fraction > 0 else None
-    if split is not None:
+@dataclass(frozen=True)
+class _Runs:
+    """The runs of the module's docstring. Each method yields the measured train after every sweep."""
+
+    solver: Solver
+    tol: float
+    lower_ranks: Sequence[int]
+    rng: np.random.Generator
+
+    def all(
+        self, objective: Objective, start: TensorTrain, max_sweeps: int, split_seed: float | None
+    ) -> Iterator[_MeasuredTrain]:
+        """Runs 1 to 3."""
+        fraction = hold_out_fraction(objective, self.solver) if max_sweeps > 1 else 0.0
+        split = objective.dataset.split(fraction, split_seed) if fraction > 0 else None
+        if split is None:
+            yield from self._up_to_rank(objective, start, max_sweeps)
+            return
         final_sweeps = min(_FINAL_SWEEPS, max_sweeps - 1)
         alpha = objective.alpha
-        for iterate in _run(replace(objective, dataset=split), solver, start, max_sweeps - final_sweeps, tol):
+        for iterate in self._up_to_rank(replace(objective, dataset=split), start, max_sweeps - final_sweeps):
             yield iterate
             start = iterate.train  # The final sweeps continue from the last train and its alpha.
             alpha = iterate.alpha
         del split  # Free the copy of the rows before the caches of the next run are filled.
         objective = objective.with_alpha(alpha)
         objective.alpha_is_free = False
-        max_sweeps = final_sweeps
-    yield from _run(objective, solver, start, max_sweeps, tol)
+        yield from islice(self._until_converged(objective, start, self.tol), final_sweeps)
 
+    def _up_to_rank(
+        self, objective: Objective, start: TensorTrain, max_sweeps: int
+    ) -> Iterator[_MeasuredTrain]:
+        """Runs 1 and 2."""
+        budget = continuation.sweep_budget(max_sweeps)
+        n_sweeps = 0
+        stages: list[Stage] = []
+        for rank in self.lower_ranks:
+            if n_sweeps == budget or continuation.sufficient_stage(stages, objective.n_rows) is not None:
+                break
+            last = None
+            for last in self._stage(objective, rank, start, budget - n_sweeps):
+                yield last
+                n_sweeps += 1
+            if last is not None:  # A solver may yield nothing.
+                stages.append(Stage.of(last.train, last.mean_objective))
+                start = last.train
+                objective = objective.with_alpha(last.alpha)
+        if self.lower_ranks:
+            start = make_start(objective, self.solver.adapts_rank, start, self.rng)
+        yield from islice(self._until_converged(objective, start, self.tol, stages), max_sweeps - n_sweeps)
 
-def _run(
-    objective: Objective, solver: Solver, start: TensorTrain, max_sweeps: int, tol: float
-) -> Iterator[_MeasuredTrain]:
-    """The solver's iterates, until they converge or reach `max_sweeps`. A `tol` of 0 runs every sweep."""
-    is_searching_alpha = objective.alpha_is_free and solver_chooses_alpha(objective, solver)
-    objective_values: list[float] = []
-    validation_errors: list[float] = []
-    for train, alpha in islice(_trains_and_alphas(objective, solver, start), max_sweeps):
-        iterate = _measure(objective.with_alpha(alpha), train)
-        yield iterate
-        objective_values.append(iterate.mean_objective)
-        if is_searching_alpha and iterate.validation_error is not None:
-            validation_errors.append(iterate.validation_error)
-        if tol > 0 and (_has_converged(objective_values, tol) or _has_stalled(validation_errors, tol)):
-            return
+    def _stage(
+        self, objective: Objective, rank: int, start: TensorTrain, max_sweeps: int
+    ) -> Iterator[_MeasuredTrain]:
+        """One of the runs below the objective's rank."""
+        lower = continuation.at_rank(objective, rank)
+        start = make_start(lower, self.solver.adapts_rank, start, self.rng)
+        return islice(self._until_converged(lower, start, continuation.STAGE_TOL), max_sweeps)
+
+    def _until_converged(
+        self, objective: Objective, start: TensorTrain, tol: float, lower_stages: Sequence[Stage] = ()
+    ) -> Iterator[_MeasuredTrain]:
+        """One run. With a `tol` of 0, it ends only if the solver does."""
+        is_searching_alpha = objective.alpha_is_free and solver_chooses_alpha(objective, self.solver)
+        objective_values: list[float] = []
+        validation_errors: list[float] = []
+        for train, alpha in _trains_and_alphas(objective, self.solver, start):
+            iterate = _measure(objective.with_alpha(alpha), train)
+            yield iterate
+            if tol == 0:
+                continue
+            objective_values.append(iterate.mean_objective)
+            if is_searching_alpha and iterate.validation_error is not None:
+                validation_errors.append(iterate.validation_error)
+            stages = [*lower_stages, Stage.of(train, iterate.mean_objective)]
+            factor = continuation.tolerance_factor(stages, objective.n_rows)
+            if _has_converged(objective_values, factor * tol) or _has_stalled(validation_errors, tol):
+                return
 
 
 def _trains_and_alphas(

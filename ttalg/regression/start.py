@@ -21,11 +21,11 @@ import numpy as np
 from ttalg._util.types import Array
 from ttalg.linalg import solve
 from ttalg.regression.columns import Column
+from ttalg.regression.continuation import FIRST_RANK
 from ttalg.regression.objective import Objective
 from ttalg.train.ranks import Ranks, feasible_ranks
 from ttalg.train.tensor_train import TensorTrain
 
-_ADDITIVE_RANK = 2  # The lowest rank that holds an additive model. From rank 1, a fit settles on a product.
 _BASIS_NOISE = 0.1  # The size of the noise along all centered basis functions, relative to the identity.
 _EFFECT_NOISE = 0.3  # The size of the noise along a column's own effect.
 _RIDGE = 1e-6  # Relative to the trace of a column's Gram matrix, which may be singular.
@@ -39,7 +39,7 @@ def make_start(
     A solver that adapts ranks gets a cold start of rank 2, and its `init` is not padded.
     """
     if init is None:
-        ranks = min(_ADDITIVE_RANK, objective.rank) if adapts_rank else objective.ranks
+        ranks = min(FIRST_RANK, objective.rank) if adapts_rank else objective.ranks
         return near_identity(objective, ranks, rng)
     if init.shape != objective.shape or init.dtype.kind != "f":
         raise ValueError(
@@ -47,8 +47,6 @@ def make_start(
             f"{init.shape}. To go on from a fit with other settings or rows, pass its model_, which brings "
             "its features."
         )
-    # This changes only the rounding, on which the last digits of seeded results depend.
-    init = init * objective.scaling.scale / objective.scaling.scale
     if any(rank > bound for rank, bound in zip(init.ranks, objective.ranks)):
         init = init.round(max_rank=objective.ranks)
     if adapts_rank or init.ranks == objective.ranks:
