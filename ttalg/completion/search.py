@@ -8,12 +8,13 @@ from that of `ttalg.auto`, which suits noisy tables, in two ways:
 - Alpha is proportional to the squared residual of the last sweep. A poor fit then has a penalty that bounds
   the unobserved entries, and an exact fit ends with no penalty, and so with no bias.
 
-All errors here are relative to the root mean square of the entries, and all trains are in standard units:
-they model the entries divided by that root mean square.
+All trains here are in standard units: they model the entries divided by their root mean square. An error is
+relative to the root mean square of the entries that it is measured on.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -23,7 +24,9 @@ from ttalg.regression import loop
 from ttalg.regression.loop import Sweep
 from ttalg.regression.objective import Objective
 from ttalg.regression.problem import Problem
+from ttalg.regression.rank_search import search_rank
 from ttalg.regression.solver import Solver
+from ttalg.regression.start import make_start
 from ttalg.train.ranks import feasible_ranks
 from ttalg.train.tensor_train import TensorTrain
 
@@ -138,6 +141,13 @@ class RankSearch:
         # Where no entries are held out, the validation error of the start stands in for the fit's own.
         # Without a successful start it is 0, so that the fit is never stopped for memorizing.
         prior_validation_error = 0.0 if start is None or start.has_failed else start.validation_error
+        # The error of the zero train is the root mean square of the validation entries.
+        validation_size = objective.validation_error(TensorTrain.zeros(objective.shape))
+
+        def relative_validation_error(record: Sweep, default: float) -> float:
+            if record.validation_error is None or not validation_size:
+                return default
+            return record.validation_error / scale / validation_size
 
         def next_alpha() -> float:
             return alpha_factor * objective.total_weight * train_errors[-1] ** 2
@@ -145,52 +155,49 @@ class RankSearch:
         def should_stop(train: TensorTrain, record: Sweep) -> bool:
             error = record.train_error / scale
             train_errors.append(error)
-            if record.validation_error is None:
-                validation_error = prior_validation_error
-            else:
-                validation_error = record.validation_error / scale
+            validation_error = relative_validation_error(record, default=prior_validation_error)
             has_stalled = record.sweep > _STALL_SWEEPS and error > train_errors[-1 - _STALL_SWEEPS] / 2
             is_memorizing = validation_error > _MEMORIZATION_RATIO * error
             return error < stopping.target_error or (has_stalled and is_memorizing)
 
         objective = replace(objective, rank=rank, alpha=next_alpha())
+        # An explicit cold start keeps the fit loop from rising through the lower ranks, which have failed.
+        init = (
+            make_start(objective, self.solver.adapts_rank, None, self.rng) if start is None else start.train
+        )
         train, history = loop.fit(
             objective,
             _ScheduledSolver(self.solver, next_alpha),
-            init=None if start is None else start.train,
+            init=init,
             max_sweeps=stopping.max_sweeps,
             tol=stopping.tol,
             rng=self.rng,
             callback=should_stop,
         )
         train_error = train_errors[-1]
-        validation_error = history[-1].validation_error
-        # The error of the zero train is the root mean square of the validation entries.
-        validation_size = objective.validation_error(TensorTrain.zeros(objective.shape))
-        if validation_error is None or validation_size is None or validation_size == 0:
-            validation_error = train_error
-        else:
-            validation_error = validation_error / scale / validation_size
+        validation_error = relative_validation_error(history[-1], default=train_error)
         has_converged = len(history) < stopping.max_sweeps or train_error <= self.exact_error
         return RankFit(train, rank, train_error, validation_error, has_converged)
 
     def _increase_rank(self, objective: Objective, start: RankFit, rank: int | None) -> RankFit:
         """Fit increasing ranks, each from the last, up to `rank` or for as long as they predict better."""
+
+        def improves(fit: RankFit, best: RankFit) -> bool:
+            return rank is not None or fit.validation_error < (1 - _SHORT_FIT.tol) * best.validation_error
+
+        def is_final(fit: RankFit) -> bool:
+            is_memorizing = fit.validation_error > _MEMORIZATION_RATIO * fit.train_error
+            return fit.train_error <= self.exact_error or (rank is None and is_memorizing)
+
         max_rank = max(feasible_ranks(objective.shape, rank), default=1)
-        best = last = start
-        steps_since_best = 0
-        while last.rank < max_rank and last.train_error > self.exact_error:
-            is_memorizing = last.validation_error > _MEMORIZATION_RATIO * last.train_error
-            if rank is None and (steps_since_best == _PATIENCE or is_memorizing):
-                break
-            next_rank = min(last.rank + 1 + last.rank // _RANK_GROWTH_DIVISOR, max_rank)
-            last = self._short_fit(objective, next_rank, last)
-            steps_since_best += 1
-            predicts_better = last.validation_error < (1 - _SHORT_FIT.tol) * best.validation_error
-            if rank is not None or predicts_better:
-                best = last
-                steps_since_best = 0
-        return best
+        return search_rank(
+            start,
+            _ranks_above(start.rank, max_rank),
+            partial(self._short_fit, objective),
+            improves=improves,
+            is_final=is_final,
+            patience=_PATIENCE,
+        )
 
     def _short_fit(self, objective: Objective, rank: int, start: RankFit | None) -> RankFit:
         """A short fit, which is repeated while each repetition lowers a small validation error tenfold.
@@ -203,6 +210,13 @@ class RankSearch:
             required_error = result.validation_error / 10
             result = self.fit(objective, rank, result, _SHORT_FIT)
         return result
+
+
+def _ranks_above(rank: int, max_rank: int) -> Iterator[int]:
+    """The ranks that a search tries after `rank`."""
+    while rank < max_rank:
+        rank = min(rank + 1 + rank // _RANK_GROWTH_DIVISOR, max_rank)
+        yield rank
 
 
 class _ScheduledSolver(Solver):
