@@ -3,14 +3,18 @@
 One GSVD of the design P and the penalty's root L gives the minimiser of ``|P θ - y|² + alpha |L θ|²`` for
 every alpha (see `ttalg_solvers.tikhonov`), so a search for alpha costs little more than one solve::
 
-    for each core, from left to right and back:
+    for each core, from left to right:
         1. Factorize (P, L).
         2. Find the alpha that minimises a criterion.
-        3. Move log(alpha) towards that value by the fraction f = (size of the core) / (size of the train).
+        3. Move log(alpha) towards that value by 2 f, where f = (size of the core) / (size of the train).
         4. Solve for the core at the new alpha.
+    for each core on the way back:
+        Solve for the core at that alpha, as ALS does.
 
-Step 3 averages over the cores, since the best alpha of a single core is a noisy estimate. With M rows and the
-generalized singular values g, the criteria are::
+Step 3 averages over the cores, since the best alpha of a single core is a noisy estimate. A factorization
+costs several updates of ALS, so each core has one search in a sweep, which counts for both of its visits.
+
+With M rows and the generalized singular values g, the criteria are::
 
     validation    the squared error on the validation rows
     gcv           loss / (1 - dof / M)²,    dof = Σ g² / (g² + alpha) / f
@@ -37,7 +41,7 @@ from scipy.optimize import minimize_scalar
 import ttalg
 from ttalg_solvers.common import TINY, Array
 from ttalg_solvers.local import solve_site
-from ttalg_solvers.tikhonov import TikhonovPath, is_factorized_exactly
+from ttalg_solvers.tikhonov import TikhonovPath
 
 CRITERIA = ("auto", "validation", "gcv", "evidence")
 
@@ -104,8 +108,10 @@ class GSVD(ttalg.SweepSolver):
 
     def update(self, site: ttalg.Site) -> Array:
         problem = site.problem
-        if not problem.alpha_is_free:
-            return _solve_at_fixed_alpha(site)
+        is_last_core = site.position == len(problem.shape) - 1  # The sweep has already turned there.
+        is_first_visit = site.forward or is_last_core
+        if not (problem.alpha_is_free and is_first_visit):
+            return solve_site(site)
 
         min_alpha = _MIN_RELATIVE_ALPHA * problem.total_weight
         max_alpha = _MAX_RELATIVE_ALPHA * problem.total_weight
@@ -121,7 +127,8 @@ class GSVD(ttalg.SweepSolver):
         best_log_alpha = _best_log_alpha(criterion, log_alpha - path.log_radius, log_alpha + path.log_radius)
 
         # Steps 3 and 4: move the common alpha, and solve.
-        problem.alpha = math.exp(log_alpha + fraction * (best_log_alpha - log_alpha))
+        relaxation = min(2 * fraction, 1.0)
+        problem.alpha = math.exp(log_alpha + relaxation * (best_log_alpha - log_alpha))
         return path.core(problem.alpha)
 
     def _criterion(self, path: TikhonovPath, fraction: float) -> Callable[[Array], Array]:
@@ -132,13 +139,6 @@ class GSVD(ttalg.SweepSolver):
             return partial(_log_gcv, path, fraction)
         # "validation" also falls back to the evidence if no rows could be held out.
         return partial(_negative_log_evidence, path, fraction)
-
-
-def _solve_at_fixed_alpha(site: ttalg.Site) -> Array:
-    """The update of ALS. A large core goes to the usual solver, since there is no path to search."""
-    if is_factorized_exactly(site):
-        return TikhonovPath(site).core(site.alpha)
-    return solve_site(site)
 
 
 def _log_gcv(path: TikhonovPath, fraction: float, alpha: Array) -> Array:
