@@ -1,44 +1,58 @@
-"""Riemannian conjugate gradients, on the manifold of tensor trains with fixed ranks.
+"""The Riemannian Gauss-Newton method, on the manifold of tensor trains with fixed ranks.
 
-Trains of fixed ranks form a smooth manifold. This solver minimises f(W) = loss(W) + alpha * penalty(W) on it
-by nonlinear conjugate gradients, and so moves all cores at once. One step from the point W is::
+Trains of fixed ranks form a smooth manifold. This solver minimises f(W) = loss(W) + alpha * penalty(W) on it,
+and so moves all cores at once. One step from the point W is::
 
-    1. g = Proj(∇f(W) / 2)                      the Riemannian gradient; Proj is onto the tangent space at W
-    2. β = max(<g, g - g_old> / <g_old, g_old>, 0)             the Polak-Ribière coefficient
-       d = Proj(β d_old - g)                    the search direction; Proj also transports d_old to W
-    3. t = -<g, d> / (f''[d, d] / 2)            the exact minimum along the line, since f is quadratic
-    4. W = Retract(W + t d)                     back to the manifold; halve t until f decreases
+    1. Restrict f to the tangent space at W, where it is a quadratic with the gradient g.
+    2. Minimise f(W + ξ) + λ |δ|² over tangent vectors ξ, whose variations of the cores are δ.
+    3. W⁺ = W + ξ, rounded to the ranks of W. This is the retraction to the manifold.
+    4. gain = (f(W) - f(W⁺)) / (f(W) - f(W + ξ))
+       If the gain is positive, accept W⁺, and lower μ if the gain is near 1. Otherwise raise μ, and go to 2.
 
-Gradient methods converge slowly if some basis functions are far smaller on the rows than others. So the steps
-are taken in whitened coordinates, in which the features of each column are nearly orthonormal.
+This is the Levenberg-Marquardt method, and `ttalg_solvers.gauss_newton` has its steps 1 and 2. The damping
+λ = μ |g| / max(|W|, 1) shortens the step until the manifold is nearly flat over its length. It vanishes with
+the gradient, so a run that begins near a minimum takes full steps at once.
+
+Lengths and the retraction's error are measured in whitened coordinates, in which the features of each column
+are nearly orthonormal. So they measure the change of the predictions, and not that of the coefficients.
 
 References
 ----------
 Steinlechner, "Riemannian optimization for high-dimensional tensor completion", SIAM J. Sci. Comput. 38
-(2016).
+(2016), has the tangent space and the retraction.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 import ttalg
-from ttalg import TangentSpace, TensorTrain, TTMatrix
+from ttalg import TangentSpace, TensorTrain
 from ttalg_solvers.common import TINY, Array, largest_or_one
+from ttalg_solvers.gauss_newton import GaussNewtonModel
 
-# A single step decreases the objective too little for the fit loop to judge convergence.
-_STEPS_PER_SWEEP = 8
-_MAX_BACKTRACKS = 12
+# A single step may be damped too much for the fit loop to judge convergence.
+_STEPS_PER_SWEEP = 3
+
+_INITIAL_DAMPING_FACTOR = 1.0  # μ
+_MIN_DAMPING_FACTOR = 1e-6  # From here, a few rejected steps restore a strong damping.
+# An accepted step divides μ by at most this. Rejections multiply it by this, twice this, and so on.
+_DAMPING_CHANGE = 4
+_MAX_ATTEMPTS = 8  # They span ten decades of μ.
+
+# A smaller relative decrease of the objective is within the rounding error of a sum over the rows.
+_MIN_RELATIVE_DECREASE = 1e-14
 # Eigenvalues of a Gram matrix below this fraction of the largest are dominated by rounding errors.
 _MIN_WHITENING_FLOOR = 1e-10
 
 
 class Riemannian(ttalg.Solver):
-    """Riemannian conjugate gradients, which move all cores at once. Use it where entries are scarce.
+    """The Riemannian Gauss-Newton method, which moves all cores at once. Use it where ALS stalls.
 
-    Each step projects the gradient onto the `TangentSpace`, combines it with the last direction by the rule
-    of Polak and Ribière, goes to the minimum along that line, and retracts to the ranks. See Steinlechner,
-    "Riemannian optimization for high-dimensional tensor completion", SIAM J. Sci. Comput. 38 (2016).
+    Each step solves a damped least-squares problem on the `TangentSpace` by preconditioned conjugate
+    gradients, and retracts to the ranks. A sweep is a few steps, and costs many sweeps of ALS. It pays on
+    correlated columns, and where a tensor is completed from few entries.
 
     Examples
     --------
@@ -50,113 +64,98 @@ class Riemannian(ttalg.Solver):
     """
 
     def iterate(self, problem: ttalg.Problem, start: TensorTrain) -> Iterator[TensorTrain]:
-        whitened = _WhitenedProblem(problem)
-        point = whitened.to_point(start)
-        direction = 0 * point
-        previous_gradient = direction
+        search = _LevenbergMarquardt(problem, start)
         while True:
-            objective = whitened.objective(point)  # Alpha may have changed since the last sweep.
             for _ in range(_STEPS_PER_SWEEP):
-                # Step 1: the Riemannian gradient.
-                space = TangentSpace(point)
-                gradient = whitened.gradient(space)
-
-                # Step 2: the conjugate direction.
-                beta = _polak_ribiere(gradient, previous_gradient)
-                direction = space.project([beta * direction, -gradient])
-                previous_gradient = gradient
-
-                # Step 3: the exact line search in the tangent space.
-                curvature = whitened.curvature(direction)
-                step_length = -ttalg.inner(gradient, direction) / curvature if curvature != 0 else 0.0
-
-                # Step 4: the retraction.
-                accepted = _backtrack(whitened, space, direction, step_length, objective)
-                if accepted is None:
-                    direction = 0 * point  # Restart the next sweep from the gradient.
+                if not search.step():
                     break
-                point, objective = accepted
-            yield whitened.to_weights(point)
+            yield search.weights
 
 
-def _polak_ribiere(gradient: TensorTrain, previous_gradient: TensorTrain) -> float:
-    """The coefficient β of the previous direction."""
-    denominator = ttalg.inner(previous_gradient, previous_gradient)
-    if denominator == 0:
-        return 0.0
-    # The previous gradient needs no transport: projecting it would not change its inner product with a
-    # tangent vector.
-    numerator = ttalg.inner(gradient, gradient) - ttalg.inner(gradient, previous_gradient)
-    return float(max(numerator, 0) / denominator)
+class _LevenbergMarquardt:
+    """The iteration of the module's docstring. `weights` is the current train W."""
+
+    def __init__(self, problem: ttalg.Problem, start: TensorTrain) -> None:
+        self.weights = start
+        self._problem = problem
+        self._whitening = _Whitening(problem)
+        self._damping_factor = _INITIAL_DAMPING_FACTOR
+
+    def step(self) -> bool:
+        """Move to a train with a lower objective. Return whether one was found."""
+        problem = self._problem
+        whitening = self._whitening
+        objective = problem.objective(self.weights)  # Alpha may have changed since the last step.
+
+        # Step 1: the quadratic model.
+        space = TangentSpace(whitening.apply(self.weights))
+        left = _mode_products(whitening.inverses, space.left)
+        right = _mode_products(whitening.inverses, space.right)
+        model = GaussNewtonModel(problem, self.weights, left, right, whitening.metrics)
+        whitened_descents = _mode_products(whitening.inverses, model.descents)
+        gradient_norm = math.hypot(*(np.linalg.norm(descent) for descent in whitened_descents))
+        if gradient_norm == 0:
+            return False
+        # The damping bounds the step's length by `scale` / μ. The target has a magnitude of about 1.
+        scale = max(float(space.point.norm()), 1.0)
+
+        damping_factor = self._damping_factor
+        for attempt in range(_MAX_ATTEMPTS):
+            if attempt > 0:
+                damping_factor *= _DAMPING_CHANGE * 2 ** (attempt - 1)
+
+            # Step 2: the damped minimiser.
+            try:
+                step = model.step(damping_factor * gradient_norm / scale)
+            except np.linalg.LinAlgError:
+                continue
+            if not step.predicted_decrease > _MIN_RELATIVE_DECREASE * objective:
+                break
+
+            # Steps 3 and 4: retract, and compare the decrease with the prediction.
+            candidate = whitening.undo(space.retract(whitening.apply(step.tangent)))
+            gain = (objective - problem.objective(candidate)) / step.predicted_decrease
+            if gain > 0:
+                self.weights = candidate
+                self._damping_factor = max(damping_factor * _damping_ratio(gain), _MIN_DAMPING_FACTOR)
+                return True
+        return False
 
 
-def _backtrack(
-    whitened: "_WhitenedProblem",
-    space: TangentSpace,
-    direction: TensorTrain,
-    step_length: float,
-    objective: float,
-) -> tuple[TensorTrain, float] | None:
-    """Halve the step until its retraction lowers `objective`. Return that point and its objective, if any."""
-    for _ in range(_MAX_BACKTRACKS):
-        candidate = space.retract(step_length * direction)
-        candidate_objective = whitened.objective(candidate)
-        if candidate_objective < objective:
-            return candidate, candidate_objective
-        step_length /= 2
-    return None
+def _damping_ratio(gain: float) -> float:
+    """The change of μ after an accepted step: a doubling at a gain of 0, none at 1/2, and a drop near 1."""
+    return max(1 - (2 * min(gain, 1) - 1) ** 3, 1 / _DAMPING_CHANGE)
 
 
-class _WhitenedProblem:
-    """The problem in coordinates where each column's features are nearly orthonormal over the rows.
+class _Whitening:
+    """The change to coordinates in which each column's features are nearly orthonormal over the rows.
 
-    The change of coordinates multiplies each mode by a matrix, and so changes no rank. A *point* is a train
-    in the whitened coordinates, and the *weights* are the same train in the problem's coordinates.
+    It multiplies each mode by a symmetric matrix, and so changes no rank.
+
+    Attributes
+    ----------
+    matrices, inverses, metrics : lists of arrays
+        For each mode, that matrix, its inverse and its square.
     """
 
     def __init__(self, problem: ttalg.Problem) -> None:
-        self._problem = problem
-        self._whiten: list[Array] = []
-        self._unwhiten: list[Array] = []
+        self.matrices: list[Array] = []
+        self.inverses: list[Array] = []
         spectra = [column.spectrum for column in problem.columns]
         largest_eigenvalues = [largest_or_one(values) for values, _ in spectra]
         floor = _whitening_floor(problem, largest_eigenvalues)
         for (values, vectors), largest in zip(spectra, largest_eigenvalues):
             # The floor lifts the small eigenvalues, and the divisor keeps the largest one unchanged.
             scales = np.sqrt((values.clip(0) + floor * largest) / (1 + floor))
-            self._whiten.append((vectors * scales).T)
-            self._unwhiten.append(vectors / scales)
-        # The penalty's operator A in whitened coordinates: U' A U in each mode, where U undoes the whitening.
-        self._penalty_matrix = TTMatrix(
-            np.einsum("sa,psuq,ub->pabq", matrix, core, matrix)
-            for matrix, core in zip(self._unwhiten, problem.operator)
-        )
+            self.matrices.append((vectors * scales) @ vectors.T)
+            self.inverses.append((vectors / scales) @ vectors.T)
+        self.metrics = [matrix @ matrix for matrix in self.matrices]
 
-    def to_point(self, weights: TensorTrain) -> TensorTrain:
-        return TensorTrain(_mode_products(self._whiten, weights.cores))
+    def apply(self, train: TensorTrain) -> TensorTrain:
+        return TensorTrain(_mode_products(self.matrices, train.cores))
 
-    def to_weights(self, point: TensorTrain) -> TensorTrain:
-        return TensorTrain(_mode_products(self._unwhiten, point.cores))
-
-    def objective(self, point: TensorTrain) -> float:
-        return self._problem.objective(self.to_weights(point))
-
-    def gradient(self, space: TangentSpace) -> TensorTrain:
-        """Half the Riemannian gradient of the objective at ``space.point``."""
-        left_cores = _mode_products(self._unwhiten, space.left)
-        right_cores = _mode_products(self._unwhiten, space.right)
-        weights = self.to_weights(space.point)
-        descents = self._problem.rows.sum(_descents, weights, left_cores, right_cores)
-        core_gradients = [-matrix.T @ descent for matrix, descent in zip(self._unwhiten, descents)]
-        loss_gradient = space.from_gradients(core_gradients)
-        penalty_gradient = self._problem.alpha * (self._penalty_matrix @ space.point)
-        return space.project([loss_gradient, penalty_gradient])
-
-    def curvature(self, direction: TensorTrain) -> float:
-        """Half the second derivative of the objective along a straight line."""
-        weights = self.to_weights(direction)
-        loss_curvature = self._problem.rows.sum(_squared_norm_of_predictions, weights)
-        return loss_curvature + self._problem.alpha * self._problem.penalty_of(weights)
+    def undo(self, train: TensorTrain) -> TensorTrain:
+        return TensorTrain(_mode_products(self.inverses, train.cores))
 
 
 def _whitening_floor(problem: ttalg.Problem, largest_eigenvalues: Sequence[float]) -> float:
@@ -173,14 +172,3 @@ def _whitening_floor(problem: ttalg.Problem, largest_eigenvalues: Sequence[float
 def _mode_products(matrices: Sequence[Array], cores: Sequence[Array]) -> list[Array]:
     """Each core with its middle axis multiplied by a matrix."""
     return [matrix @ core for matrix, core in zip(matrices, cores)]
-
-
-def _descents(
-    block: ttalg.Block, weights: TensorTrain, left_cores: list[Array], right_cores: list[Array]
-) -> tuple[Array, ...]:
-    """One block's ``P' residual`` at every position, where P is the design between these cores."""
-    return block.design(weights, 0).descents(weights.cores[0], block.designs(left_cores, right_cores))
-
-
-def _squared_norm_of_predictions(block: ttalg.Block, weights: TensorTrain) -> float:
-    return block.design(weights, 0).squared_norm(weights.cores[0])

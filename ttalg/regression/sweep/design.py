@@ -256,6 +256,31 @@ class Design:
             descents.append(design._tdot(residual, wide, narrow) * (self._y_scale / design._y_scale))
         return tuple(descents)
 
+    @staticmethod
+    def joint_gram_dot(designs: Sequence["Design"], cores: Sequence[Array]) -> tuple[Array, ...]:
+        """`gram_dot` for several designs side by side, which form the Jacobian for several cores at once.
+
+        Parameters
+        ----------
+        designs : sequence of Design
+            One or more designs on the same rows, such as those of `Block.designs`.
+        cores : sequence of arrays
+            A core for each design.
+
+        Returns
+        -------
+        tuple of arrays
+            ``Q.T @ sum(P @ core for P, core in zip(designs, cores))`` for each design Q, in the shape of that
+            design's core.
+        """
+        predictions = sum(
+            design._y_scale * design._dot(core, *design._grouped_factors())
+            for design, core in zip(designs, cores, strict=True)
+        )
+        return tuple(
+            design._tdot(predictions / design._y_scale, *design._grouped_factors()) for design in designs
+        )
+
     def losses_by_rank(self, first: Array, second: Array) -> Array:
         """The loss of a two-site design, for every truncation of the bond between its cores.
 
