@@ -27,6 +27,9 @@ _MAX_UNTHREADED_ENTRIES = 2**11
 _MIN_PARALLEL_SIZE = 2**9
 """A factorization gains from threads once the matrix has this many rows and columns."""
 
+_MAX_UNBLOCKED_ENTRIES = 2**15
+"""A narrow matrix with up to this many entries stays in the cache, where blocking only adds overhead."""
+
 # The block sizes of Householder QR, in columns. Narrow panels are faster on a narrow matrix.
 _NARROW_PANEL = 8
 _WIDE_PANEL = 32
@@ -77,10 +80,12 @@ def qr(matrix: Array) -> tuple[Array, Array]:
     """The thin QR factorization, by Householder reflections."""
     size = min(matrix.shape)
     with _thread_limit(matrix):
-        packed, block_factors = _householder(matrix)
-        identity = np.eye(len(matrix), size, dtype=packed.dtype, order="F")
-        apply_reflectors = routine("gemqrt", matrix.dtype)
-        q, _ = apply_reflectors(packed[:, :size], block_factors, identity, overwrite_c=True)
+        packed, factors = _householder(matrix)
+        if factors.ndim == 1:
+            q, _, _ = routine("orgqr", matrix.dtype)(packed[:, :size], factors)
+        else:
+            identity = np.eye(len(matrix), size, dtype=packed.dtype, order="F")
+            q, _ = routine("gemqrt", matrix.dtype)(packed[:, :size], factors, identity, overwrite_c=True)
     return q, _upper_triangle(packed[:size])
 
 
@@ -137,10 +142,13 @@ def _cholesky_of_gram(matrix: Array, max_growth: float) -> tuple[Array, Array] |
 
 
 def _householder(matrix: Array) -> tuple[Array, Array]:
-    """Blocked Householder QR: R with the reflectors packed below it, and the reflectors' block factors."""
+    """Householder QR: R with the reflectors packed below it, and their scalar factors or block factors."""
     size = min(matrix.shape)
+    if 0 < size < _MIN_SIZE_FOR_WIDE_PANEL and matrix.size <= _MAX_UNBLOCKED_ENTRIES:
+        packed, scalar_factors, _, _ = routine("geqrf", matrix.dtype)(matrix)
+        return packed, scalar_factors
     panel = _NARROW_PANEL if size < _MIN_SIZE_FOR_WIDE_PANEL else _WIDE_PANEL
-    # On a tall matrix, geqrt is much faster than the usual geqrf.
+    # On a large, tall matrix, geqrt is much faster than the usual geqrf.
     packed, block_factors, _ = routine("geqrt", matrix.dtype)(min(panel, size), matrix)
     return packed, block_factors
 
