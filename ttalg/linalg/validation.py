@@ -30,7 +30,7 @@ from ttalg.linalg.backend import (
     with_automatic_sharding,
 )
 from ttalg.linalg.backend.libraries import require_colocated
-from ttalg.linalg.backend.tracing import is_known_true, is_traced
+from ttalg.linalg.backend.tracing import for_checks, is_known_true, is_traced
 from ttalg.linalg.ranges import magnitude_ranges
 
 _NUMERIC_KINDS = "biufc"
@@ -155,8 +155,9 @@ def _require_normal_numbers(named: Mapping[str, Any]) -> None:
 
 def is_finite(*arrays: Any) -> bool:
     """Whether arrays of one library contain neither NaN nor infinity. Abstract arrays count as finite."""
-    if isinstance(arrays[0], np.ndarray):  # The general branch doubles the time to construct a small train.
-        for array in arrays:  # noqa: SIM110  (A generator would double the time for a small array.)
+    checked = for_checks(arrays)
+    if isinstance(checked[0], np.ndarray):  # The general branch doubles the time to construct a small train.
+        for array in checked:  # noqa: SIM110  (A generator would double the time for a small array.)
             if np.count_nonzero(np.isfinite(array)) != array.size:  # A count is faster than `all`.
                 return False
         return True

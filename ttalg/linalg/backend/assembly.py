@@ -4,10 +4,12 @@ The first axis of an array counts as its rows, and the last axis as its columns.
 rank axes.
 """
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from array_api_compat import is_torch_array
 
 from ttalg.linalg.backend.libraries import device_of, namespace
 
@@ -48,11 +50,19 @@ def assemble(shape: Sequence[int], blocks: Sequence[tuple[int, int, Any]]) -> An
         return result
 
     # JAX arrays are immutable, so each block is padded to the full shape, and the padded blocks are added.
-    padded_blocks = []
-    for row, column, block in blocks:
-        with_all_rows = _pad(block, axis=0, start=row, size=shape[0])
-        padded_blocks.append(_pad(with_all_rows, axis=-1, start=column, size=shape[-1]))
+    padded_blocks = [_pad_block(block, row, column, shape) for row, column, block in blocks]
     return sum(padded_blocks[1:], start=padded_blocks[0])
+
+
+def _pad_block(block: Any, row: int, column: int, shape: Sequence[int]) -> Any:
+    """Pad `block` with zeros to `shape`, so that its first entry is at this row and column."""
+    if is_torch_array(block):  # One call, which lists the widths from the last axis to the first.
+        column_widths = (column, shape[-1] - column - block.shape[-1])
+        middle_widths = (0, 0) * (block.ndim - 2)
+        row_widths = (row, shape[0] - row - block.shape[0])
+        return sys.modules["torch"].nn.functional.pad(block, column_widths + middle_widths + row_widths)
+    with_all_rows = _pad(block, axis=0, start=row, size=shape[0])
+    return _pad(with_all_rows, axis=-1, start=column, size=shape[-1])
 
 
 def _pad(array: Any, axis: int, start: int, size: int) -> Any:

@@ -56,6 +56,8 @@ def astype(array: Any, dtype: np.dtype[Any], *, copy: bool = False) -> Any:
     """Cast `array` to `dtype`. With `copy`, the result is always a new array."""
     if isinstance(array, NUMPY_TYPES):  # The standard's function has no way to request C order.
         return array.astype(dtype, order="C" if copy else "K", copy=copy)
+    if not copy and dtype != np.float16 and dtype_of(array) == dtype:  # float16 also stands for bfloat16.
+        return array
     xp = namespace(array)
     return xp.astype(array, getattr(xp, dtype.name), copy=copy)
 

@@ -19,21 +19,29 @@ NUMPY_LIKE_TYPES = (*NUMPY_TYPES, int, float, complex, list, tuple)
 _NAMESPACE_CACHE: dict[type, Any] = {}
 """The namespace of each array type. An uncached lookup takes as long as a small matrix product."""
 
+_NON_NUMPY_TYPES: set[type] = set()
+"""The types for which `is_non_numpy` has been true, cached for the same reason."""
+
 
 def is_non_numpy(value: object) -> bool:
     """Whether `value` is a dense array of a library other than NumPy. Dask and sparse arrays are not."""
+    if type(value) in _NON_NUMPY_TYPES:
+        return True
     if isinstance(value, NUMPY_LIKE_TYPES) or not compat.is_array_api_obj(value):
         return False
-    return not (compat.is_dask_array(value) or compat.is_pydata_sparse_array(value))
+    if compat.is_dask_array(value) or compat.is_pydata_sparse_array(value):
+        return False
+    if not isinstance(value, type):  # An array class has the attributes of its arrays.
+        _NON_NUMPY_TYPES.add(type(value))
+    return True
 
 
 def namespace(array: Any) -> Any:
     """The module with the array API functions for `array`, conventionally named ``xp``."""
-    if isinstance(array, NUMPY_LIKE_TYPES):
-        return np
-    if type(array) not in _NAMESPACE_CACHE:
-        _NAMESPACE_CACHE[type(array)] = compat.array_namespace(array)
-    return _NAMESPACE_CACHE[type(array)]
+    kind = type(array)
+    if kind not in _NAMESPACE_CACHE:
+        _NAMESPACE_CACHE[kind] = np if isinstance(array, NUMPY_LIKE_TYPES) else compat.array_namespace(array)
+    return _NAMESPACE_CACHE[kind]
 
 
 def device_of(array: Any) -> Any:
@@ -43,6 +51,8 @@ def device_of(array: Any) -> Any:
     committed to a device. The ``device`` attribute of a sharded array is its sharding, which cannot be reused
     for an array of another shape.
     """
+    if compat.is_torch_array(array):  # The general function takes as long as a small matrix product.
+        return array.device
     device = compat.device(array)
     if device is not None and compat.is_jax_array(array):
         is_sharded = isinstance(device, sys.modules["jax"].sharding.Sharding)

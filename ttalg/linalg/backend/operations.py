@@ -6,9 +6,10 @@ would add on a train with five cores of rank 3.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from array_api_compat import is_torch_array
 from numpy import ndarray
 
 from ttalg._util.types import Array
@@ -22,8 +23,9 @@ def reshape(array: Any, *shape: int) -> Array:
     """Reshape `array` in C order."""
     if isinstance(array, ndarray):  # The general branch adds 40% to an inner product.
         return array.reshape(shape)
-    reshaped: Array = namespace(array).reshape(array, shape)
-    return reshaped
+    if is_torch_array(array):  # The wrapper that gives PyTorch the standard's interface doubles the time.
+        return cast(Array, array.reshape(shape))
+    return cast(Array, namespace(array).reshape(array, shape))
 
 
 def permute(array: Any, *axes: int) -> Any:
@@ -34,10 +36,13 @@ def permute(array: Any, *axes: int) -> Any:
 
 
 def take(array: Any, indices: Any, axis: int) -> Any:
-    """The slices along a non-negative `axis` at a vector of `indices`, which may be a NumPy array."""
+    """The slices along a non-negative `axis` at a vector of non-negative `indices`, which may be NumPy's."""
     if isinstance(array, ndarray):  # `numpy.take` would first copy the whole of a transposed array.
         return array[(slice(None),) * axis + (indices,)]
-    return namespace(array).take(array, indices_like(indices, array), axis=axis)
+    indices = indices_like(indices, array)
+    if is_torch_array(array):  # The wrapper would also search for negative indices.
+        return array.index_select(axis, indices)
+    return namespace(array).take(array, indices, axis=axis)
 
 
 def conj(array: Any) -> Any:

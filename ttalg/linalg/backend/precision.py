@@ -8,7 +8,7 @@ mantissa, by default on recent GPUs. PyTorch does so on request, and uses half p
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import array_api_compat as compat
@@ -19,7 +19,9 @@ def full_precision(array: Any) -> AbstractContextManager[object]:
     if compat.is_torch_array(array):
         torch = sys.modules["torch"]
         if array.dtype not in (torch.float64, torch.complex128):
-            return _torch_full_precision(torch, array.device.type)
+            device_type = array.device.type
+            if _is_autocasting(torch, device_type) or not _TF32_SUSPENSION.is_needless(torch):
+                return _torch_full_precision(torch, device_type)
     elif compat.is_jax_array(array):
         context: AbstractContextManager[object] = sys.modules["jax"].default_matmul_precision("highest")
         return context
@@ -30,11 +32,15 @@ def full_precision(array: Any) -> AbstractContextManager[object]:
 def _torch_full_precision(torch: Any, device_type: str) -> Iterator[None]:
     """Suspend PyTorch's TF32 mode, and its autocast mode on one type of device."""
     with _TF32_SUSPENSION:
-        if torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type):
+        if _is_autocasting(torch, device_type):
             with torch.autocast(device_type, enabled=False):
                 yield
         else:
             yield
+
+
+def _is_autocasting(torch: Any, device_type: str) -> bool:
+    return bool(torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type))
 
 
 class _Tf32Suspension:
@@ -48,6 +54,11 @@ class _Tf32Suspension:
         self._lock = threading.Lock()
         self._n_entered = 0
         self._undo = ExitStack()
+
+    def is_needless(self, torch: Any) -> bool:
+        """Whether the mode is off by the user's own settings, and not just by another thread's suspension."""
+        with self._lock:
+            return self._n_entered == 0 and _precision_level(torch) == "highest"
 
     def __enter__(self) -> None:
         with self._lock:
@@ -75,9 +86,7 @@ def _turn_tf32_off(torch: Any, undo: ExitStack) -> None:
     The order of the callbacks matters. `undo` runs the last one first, so it restores the level, and only
     then the backends that the level has overwritten.
     """
-    level = None  # It remains None if it cannot be read, and is then left alone.
-    with suppress(RuntimeError):
-        level = torch.get_float32_matmul_precision()
+    level = _precision_level(torch)  # A level that cannot be read is left alone.
     if level == "highest":
         return
     if hasattr(torch.backends, "fp32_precision"):
@@ -87,6 +96,14 @@ def _turn_tf32_off(torch: Any, undo: ExitStack) -> None:
     if level is not None:
         undo.callback(torch.set_float32_matmul_precision, level)
         torch.set_float32_matmul_precision("highest")
+
+
+def _precision_level(torch: Any) -> str | None:
+    """PyTorch's global precision level, or None if it conflicts with the setting of a backend."""
+    try:
+        return str(torch.get_float32_matmul_precision())
+    except RuntimeError:
+        return None
 
 
 def _restore_backend(backend: Any, precision: str) -> None:

@@ -9,6 +9,7 @@ its time on a small train.
 """
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import array_api_compat as compat
@@ -75,6 +76,21 @@ def values_or_none(array: Any) -> Array | None:
         return to_numpy(array)
     except (TypeError, RuntimeError):  # JAX raises a TypeError, and PyTorch a RuntimeError.
         return None
+
+
+def for_checks(arrays: Sequence[Any]) -> Sequence[Any]:
+    """The arrays in the form whose values are fastest to check: NumPy views of PyTorch's CPU tensors.
+
+    On a small array, a NumPy call takes a fraction of the time of PyTorch's. Other arrays are returned as
+    they are, so that they are checked on their device.
+    """
+    first = arrays[0]
+    if isinstance(first, np.ndarray) or not (compat.is_torch_array(first) and first.is_cpu):
+        return arrays
+    try:
+        return [array.numpy(force=True) for array in arrays]
+    except (TypeError, RuntimeError):  # Inside torch.func, a tensor has no storage.
+        return arrays
 
 
 def known_values(array: Any) -> Array:

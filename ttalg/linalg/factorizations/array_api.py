@@ -23,6 +23,15 @@ def qr(matrix: Array) -> tuple[Array, Array]:
     return q, r
 
 
+def triangular_factor(matrix: Any) -> Array:
+    """The factor R of the thin QR factorization."""
+    # Only PyTorch's own interface can skip Q. A complex matrix needs the check in `qr`.
+    if compat.is_torch_array(matrix) and not matrix.is_complex():
+        r: Array = _factorize(partial(sys.modules["torch"].linalg.qr, mode="r"), matrix)[1]
+        return r
+    return qr(matrix)[1]
+
+
 def _has_broken_down(matrix: Any, q: Array, r: Array) -> bool:
     """Whether PyTorch's complex QR on the CPU has turned a finite matrix into NaN.
 

@@ -74,9 +74,9 @@ def triangular_factor(matrix: Array) -> Array:
     """
     if isinstance(matrix, np.ndarray):
         return lapack.triangular_factor(matrix)
-    q, r = array_api.qr(detached(matrix))
     if not is_traced(matrix):
-        return r
+        return array_api.triangular_factor(matrix)
+    q, r = array_api.qr(detached(matrix))
     dr: Array = matmul(adjoint(q), first_differential(matrix))
     return r + dr
 
