@@ -25,7 +25,7 @@ from ttalg.linalg.backend import (
     permute,
     reshape,
 )
-from ttalg.linalg.backend.tracing import is_known_true, is_traced
+from ttalg.linalg.backend.tracing import for_checks, is_known_true, is_traced
 from ttalg.linalg.validation import as_operands
 from ttalg.train.ranks import Ranks, feasible_ranks
 
@@ -102,6 +102,8 @@ def mirror(cores: Sequence[Array]) -> list[Array]:
 
 def times_core(matrix: Array, core: Array) -> Any:
     """Multiply an (m, r) matrix by an (r, n, r') core, and unfold the result to (m * n, r')."""
+    if isinstance(core, np.ndarray):  # The general branch adds 25% to the sum of a small train's entries.
+        return matrix.dot(core.reshape(matrix.shape[1], -1)).reshape(-1, core.shape[-1])
     return reshape(dot(matrix, reshape(core, matrix.shape[1], -1)), -1, core.shape[-1])
 
 
@@ -123,10 +125,11 @@ def has_zero_core(cores: Sequence[Array]) -> bool:
 
     The answer is False while PyTorch or JAX traces the cores, since a zero core still has a gradient.
     """
-    if isinstance(cores[0], np.ndarray):
-        for core in cores:  # noqa: SIM110  (A generator would double the time for small cores.)
+    checked = for_checks(cores)
+    if isinstance(checked[0], np.ndarray):
+        for core in checked:
             if core.item(0) == 0 and not core.any():  # The first entry usually decides.
-                return True
+                return not is_traced(*cores)
         return False
     if is_traced(*cores):
         return False

@@ -250,23 +250,21 @@ class TensorTrain(CoreChain):
             raise TypeError("A train's sum or mean cannot be written to `out`.")
         like = self._cores[0]
         shape = self.shape
-        reduced_modes = range(self.ndim) if axis is None else as_modes(axis, shape)
-        vectors = {}
-        for mode in reduced_modes:
-            weight = 1 / shape[mode] if average else 1
-            vectors[mode] = asarray_like(np.full(shape[mode], weight, dtype_of(like)), like)
-        return self._contract(vectors)
+        rows = {}  # One for each distinct size.
+        for size in set(shape):
+            rows[size] = asarray_like(np.full((1, size), 1 / size if average else 1, dtype_of(like)), like)
+        if axis is None:
+            return modes.sum_all_modes(self._cores, [rows[size] for size in shape])
+        return self._contract({mode: rows[shape[mode]][0, :] for mode in as_modes(axis, shape)})
 
     def _contract(self, factors: Mapping[int, Array]) -> Any:
         """Contract mode k with ``factors[k]``: a (J, I) matrix resizes the mode, and a vector removes it."""
-        matrices = {mode: reshape(factor, -1, factor.shape[-1]) for mode, factor in factors.items()}
-        cores, product_exponent = modes.multiply_modes(self._cores, matrices)
-        removed = {mode for mode, factor in factors.items() if factor.ndim == 1}
-        cores, merge_exponent = modes.drop_modes(cores, removed)
-        exponent = product_exponent + merge_exponent
-        if len(removed) == self.ndim:
+        cores, exponent = modes.contract_modes(self._cores, factors)
+        n_removed = sum(factor.ndim == 1 for factor in factors.values())
+        if n_removed == self.ndim:
             return Scaled(cores[0][0, 0, 0], exponent).unscaled()
-        return self._adopt(arithmetic.scale(cores, Scaled(1.0, exponent)))
+        is_unscaled = isinstance(exponent, int) and exponent == 0
+        return self._adopt(arithmetic.scale(cores, 1 if is_unscaled else Scaled(1.0, exponent)))
 
     def multiply(
         self, other: Self, rtol: float | None = None, max_rank: Ranks | None = None, *, rng: Seed = None

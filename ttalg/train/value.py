@@ -54,9 +54,9 @@ class ImmutableChain:
     def _set_cores(self, cores: Sequence[Array]) -> None:
         """Store the cores. NumPy arrays are made contiguous and read-only."""
         if isinstance(cores[0], np.ndarray):
-            cores = [np.ascontiguousarray(core) for core in cores]
+            cores = list(map(np.ascontiguousarray, cores))
             for core in cores:
-                core.setflags(write=False)
+                core.setflags(False)  # This clears `write`, which takes twice as long as a keyword.
         self._cores = tuple(cores)
 
     @property
@@ -198,7 +198,7 @@ class ImmutableChain:
         return (-self).__add__(other)
 
     def __mul__(self, other: Any) -> Self:
-        if arithmetic.is_scalar(other):
+        if not isinstance(other, ImmutableChain) and arithmetic.is_scalar(other):
             return self._from_fused(arithmetic.scale(self._fused, other))
         return self._entrywise(arithmetic.hadamard, other)
 

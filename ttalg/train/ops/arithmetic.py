@@ -31,9 +31,10 @@ from ttalg.linalg.backend import (
     namespace,
     reshape,
 )
-from ttalg.linalg.backend.tracing import is_known_true, is_traced
-from ttalg.linalg.ranges import Multiply, with_checked_products
-from ttalg.linalg.scaled import safe_exponent
+from ttalg.linalg.backend.libraries import NUMPY_TYPES
+from ttalg.linalg.backend.tracing import for_checks, is_known_true, is_traced
+from ttalg.linalg.ranges import Multiply, is_safe, with_checked_products
+from ttalg.linalg.scaled import safe_exponent, safe_limit
 from ttalg.linalg.validation import as_operand, is_finite, working_dtype
 from ttalg.train.cores import (
     cast,
@@ -49,7 +50,9 @@ from ttalg.train.scaling.balancing import absorb_exponent, balance
 
 def is_scalar(value: Any) -> bool:
     """Whether `value` is a number, or a numeric array with no axes."""
-    if isinstance(value, np.ndarray | np.generic):
+    if type(value) in (int, float):
+        return True
+    if isinstance(value, NUMPY_TYPES):
         return value.ndim == 0 and value.dtype.kind in "biufc"  # Boolean, integer, float or complex.
     return isinstance(value, Number | Scaled) or (is_non_numpy(value) and value.ndim == 0)
 
@@ -136,6 +139,9 @@ def with_range_guard(
 
 def scale(cores: Sequence[Array], scalar: Any, *, divide: bool = False) -> list[Array]:
     """Multiply the tensor by a scalar or, with `divide`, divide by the scalar."""
+    if _is_safe_to_scale(cores, scalar):
+        return [cores[0] * float(1 / scalar if divide else scalar), *cores[1:]]
+
     factor, exponent = _as_factor(scalar, cores[0])
     if divide:
         if is_known_true(factor == 0):
@@ -154,6 +160,14 @@ def scale(cores: Sequence[Array], scalar: Any, *, divide: bool = False) -> list[
         return [multiply(cores[0], factor), *cores[1:]]
 
     return with_range_guard(scale_first_core, cast(cores, dtype_of(factor)), exponent=exponent)
+
+
+def _is_safe_to_scale(cores: Sequence[Array], scalar: Any) -> bool:
+    """Whether a real Python number and the first core have safe sizes, and the tensor is not plainly zero."""
+    if type(scalar) not in (int, float):
+        return False
+    limit = safe_limit(dtype_of(cores[0]))
+    return 1 / limit < abs(scalar) < limit and is_safe(*for_checks(cores[:1])) and not has_zero_core(cores)
 
 
 def _as_factor(scalar: Any, core: Array) -> Scaled[Any]:
@@ -198,8 +212,9 @@ def _kronecker_of_cores(first: Sequence[Array], second: Sequence[Array], shares_
     first, second = promote(first, second)
     shapes = []
     for a, b in zip(first, second):
-        size = a.shape[1] if shares_modes else a.shape[1] * b.shape[1]
-        shapes.append((a.shape[0] * b.shape[0], size, a.shape[2] * b.shape[2]))
+        a_left, a_size, a_right = a.shape
+        b_left, b_size, b_right = b.shape
+        shapes.append((a_left * b_left, a_size if shares_modes else a_size * b_size, a_right * b_right))
     is_zero = has_zero_core(first) or has_zero_core(second)
     if is_zero and not is_traced(*first, *second):
         return zero_cores([size for _, size, _ in shapes], first[0])
@@ -208,12 +223,22 @@ def _kronecker_of_cores(first: Sequence[Array], second: Sequence[Array], shares_
     def product(multiply: Multiply, first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
         cores = []
         for a, b, shape in zip(first, second, shapes):
+            if shares_modes and isinstance(a, np.ndarray):
+                # NumPy's innermost loop would span only the right rank of b. With both right ranks written
+                # out, it spans the mode and those ranks, and is several times as fast.
+                a_repeated = a.repeat(b.shape[2], axis=2)
+                b_repeated = b.repeat(a.shape[2], axis=1).reshape(len(b), shape[1], shape[2])
+                cores.append((a_repeated[:, None] * b_repeated).reshape(shape))
+                continue
             # The axes are (left of a, left of b, mode of a, mode of b, right of a, right of b).
             a_expanded = a[:, None, :, None, :, None]
             b_expanded = b[None, :, :, None, None, :] if shares_modes else b[None, :, None, :, None, :]
             cores.append(reshape(multiply(a_expanded, b_expanded), *shape))
         return cores
 
+    # Only NumPy reports an overflow for free. Elsewhere, the factors are cheaper to check than the products.
+    if is_non_numpy(first[0]) and is_safe(*for_checks([*first, *second])):
+        return product(operator.mul, first, second)
     return with_range_guard(product, first, second)
 
 

@@ -1,12 +1,14 @@
 """Evaluation of the entries of a train: at given multi-indices, or all of them.
 
 Entries are computed in ordinary floating point. Where a partial product may have overflowed or underflowed,
-`ttalg.train.scaling.extended_range` computes them instead.
+`ttalg.train.scaling.extended_range` computes them again. The partial products themselves show that need. For
+many entries they are not kept, and bounds from the cores take their place.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -25,12 +27,13 @@ from ttalg.linalg.backend import (
     take,
 )
 from ttalg.linalg.backend.tracing import detached, differential, is_known_true, is_traced, values_or_none
-from ttalg.linalg.blocked.chains import chain_products
+from ttalg.linalg.blocked.chains import chain_products, partial_products
 from ttalg.train.cores import core_times, identity, shape_of, times_core
 from ttalg.train.scaling import extended_range
-from ttalg.train.scaling.balancing import absorb_exponent, balance
+from ttalg.train.scaling.balancing import absorb_exponent, balance, stayed_in_range
 
 _MAX_PRINTED_SIZE = 10**30  # An error message does not spell out a larger number of entries.
+_MAX_KEPT_ENTRIES = 2**9  # Larger partial products take longer to check than the cores take to bound.
 
 
 def checked_indices(indices: ArrayLike, shape: tuple[int, ...], like: Any = ()) -> Any:
@@ -70,7 +73,7 @@ def _wrapped_into_range(indices: Any, shape: tuple[int, ...]) -> Any:
     xp = namespace(indices)
     bounds = values_or_none(xp.stack([xp.min(indices, axis=0), xp.max(indices, axis=0)], axis=1))
     if bounds is None:
-        return indices
+        return xp.where(indices < 0, indices + indices_like(np.array(shape), like=indices), indices)
     for mode, (low, high) in enumerate(bounds.tolist()):
         if low < -shape[mode] or high >= shape[mode]:
             index = high if high >= shape[mode] else low
@@ -80,13 +83,36 @@ def _wrapped_into_range(indices: Any, shape: tuple[int, ...]) -> Any:
     return indices % indices_like(np.array(shape), like=indices)
 
 
+def single_entry(cores: Sequence[Array], index: Sequence[int]) -> Any:
+    """Evaluate the entry at N integers, or return None if that takes the general route of `entries_at`."""
+    try:
+        if isinstance(cores[0], np.ndarray):
+            slices = [core[:, position] for core, position in zip(cores, index)]
+            multiply: Callable[[Any, Any], Any] = np.ndarray.dot
+        else:  # Not every library checks an index, but a range does.
+            slices = [core[:, range(core.shape[1])[position], :] for core, position in zip(cores, index)]
+            multiply = matmul
+    except IndexError:
+        return None
+    with np.errstate(all="ignore"):
+        vectors = list(accumulate(slices[1:], multiply, initial=slices[0][0, :]))
+        return vectors[-1][0] if stayed_in_range(vectors, slices) else None
+
+
 def entries_at(cores: Sequence[Array], indices: Array) -> Any:
     """Evaluate the entries at (M, N) `indices`, which `checked_indices` has validated."""
     indices = indices_like(indices, cores[0])
-    values = chain_products(cores, indices)
+    count = indices.shape[0]
+    if 0 < count * max([core.shape[2] for core in cores]) <= _MAX_KEPT_ENTRIES:
+        with np.errstate(all="ignore"):
+            products = list(partial_products(cores, indices))
+            values = reshape(products[-1], count)
+            if stayed_in_range(products):
+                return values
+    else:
+        values = chain_products(cores, indices)
 
     # With fewer indices than slices, bounding only the slices in use is cheaper than bounding the core.
-    count = indices.shape[0]
     used_slices = [
         take(core, indices[:, k], axis=1) if 0 < count < core.shape[1] else core
         for k, core in enumerate(cores)
@@ -127,6 +153,12 @@ def all_entries(cores: Sequence[Array]) -> Any:
         "Index the train, or use its `at` method.",
     )
     middle = _most_even_split(shape, size)
+    with np.errstate(all="ignore"):
+        lefts, rights = _contract_halves(cores, middle)
+        if stayed_in_range([*lefts, *rights]):
+            return reshape(matmul(lefts[-1], rights[-1]), -1)
+
+    # The halves have zeros or extreme entries. Bounds from the cores tell whether they are right even so.
     left_low, left_high = extended_range.exponent_bounds(cores[:middle])
     right_low, right_high = extended_range.exponent_bounds(cores[middle:])
     limits = np.finfo(dtype)
@@ -135,7 +167,7 @@ def all_entries(cores: Sequence[Array]) -> Any:
     may_overflow = left_high + right_high >= limits.maxexp
     with np.errstate(all="ignore"):
         if not may_underflow and not may_overflow:
-            return _product_of_halves(cores, middle)
+            return reshape(matmul(lefts[-1], rights[-1]), -1)
         values = extended_range.all_entries([detached(core) for core in cores], middle)
         return _with_gradient(values, partial(_product_of_halves, middle=middle), cores)
 
@@ -152,12 +184,20 @@ def _most_even_split(shape: Sequence[int], size: int) -> int:
 
 def _product_of_halves(cores: Sequence[Array], middle: int) -> Any:
     """Compute all entries in ordinary floating point, from the cores before `middle` and the remainder."""
-    left = right = identity(1, cores[0])
+    lefts, rights = _contract_halves(cores, middle)
+    return reshape(matmul(lefts[-1], rights[-1]), -1)
+
+
+def _contract_halves(cores: Sequence[Array], middle: int) -> tuple[list[Array], list[Array]]:
+    """The successive products of the cores from the first up to `middle`, and from the last down to it."""
+    one = identity(1, cores[0])
+    lefts = [one]
     for core in cores[:middle]:
-        left = times_core(left, core)
+        lefts.append(times_core(lefts[-1], core))
+    rights = [one]
     for core in reversed(cores[middle:]):
-        right = core_times(core, right)
-    return reshape(matmul(left, right), -1)
+        rights.append(core_times(core, rights[-1]))
+    return lefts, rights
 
 
 def _with_gradient(values: Array, evaluate: Callable[[Sequence[Array]], Any], cores: Sequence[Array]) -> Any:

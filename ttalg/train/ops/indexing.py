@@ -9,9 +9,11 @@ import numpy as np
 from ttalg._util.types import Array
 from ttalg.linalg.backend import reshape, take, to_numpy
 from ttalg.train.cores import identity, shape_of
-from ttalg.train.ops.entries import checked_indices, entries_at
+from ttalg.train.ops.entries import checked_indices, entries_at, single_entry
 from ttalg.train.ops.modes import drop_modes
 from ttalg.train.scaling.balancing import absorb_exponent
+
+_INTEGER_TYPES = frozenset({int, np.int64, np.int32})
 
 
 def select(cores: Sequence[Array], key: Any) -> list[Array] | Any:
@@ -20,6 +22,11 @@ def select(cores: Sequence[Array], key: Any) -> list[Array] | Any:
     If integers and integer arrays index every mode, the result is those entries. Otherwise it is a list of
     cores.
     """
+    if type(key) is tuple and len(key) == len(cores) and _INTEGER_TYPES.issuperset(map(type, key)):
+        entry = single_entry(cores, key)
+        if entry is not None:
+            return entry
+
     shape = shape_of(cores)
     items = _expand_key(key, shape)
     # As in NumPy, an "advanced" index is an integer array. An integer is such an array with no axes.

@@ -101,6 +101,8 @@ def pad(train: TensorTrain, widths: ArrayLike, constant_values: complex = 0) -> 
     if not arithmetic.is_scalar(constant_values):
         raise TypeError(f"constant_values must be one number, got {constant_values!r}.")
     interior = [_zero_padded(core, before, after) for core, (before, after) in zip(train.cores, pairs)]
+    if type(constant_values) in (int, float) and constant_values == 0:
+        return TensorTrain._adopt(interior)
     border = arithmetic.scale(_border_indicator(train.shape, pairs, like=train.cores[0]), constant_values)
     return TensorTrain._adopt(arithmetic.add([interior, border]))
 

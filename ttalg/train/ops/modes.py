@@ -4,17 +4,19 @@ Where `is_safe` finds entries whose products could overflow or underflow, `balan
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ttalg._util.memory import require_memory
 from ttalg._util.types import Array
 from ttalg.linalg import Scaled
-from ttalg.linalg.backend import astype, common_dtype, dtype_of, matmul, reshape
+from ttalg.linalg.backend import astype, common_dtype, dot, dtype_of, matmul, reshape
+from ttalg.linalg.backend.tracing import for_checks
 from ttalg.linalg.ranges import is_safe
 from ttalg.linalg.scaled import read_exponent, rescaled
 from ttalg.train.cores import cast, identity, require_core_memory, times_core
-from ttalg.train.scaling.balancing import balance
+from ttalg.train.scaling.balancing import balance, stayed_in_range
 
 
 def merge(*cores: Array, copies: int = 2) -> Array:
@@ -47,7 +49,7 @@ def multiply_modes(cores: Sequence[Array], matrices: Mapping[int, Array]) -> Sca
 
     exponent = 0
     affected_cores = [result[k] for k in matrices]
-    if matrices and not is_safe(*affected_cores, *matrices.values()):
+    if matrices and not is_safe(*for_checks([*affected_cores, *matrices.values()])):
         result, exponent = balance(result)
         for k in matrices:
             matrices[k], matrix_exponent = rescaled(matrices[k])
@@ -57,11 +59,32 @@ def multiply_modes(cores: Sequence[Array], matrices: Mapping[int, Array]) -> Sca
     return Scaled(result, read_exponent(exponent))  # `rescaled` leaves its exponents on the device.
 
 
+def contract_modes(cores: Sequence[Array], factors: Mapping[int, Array]) -> Scaled[list[Array]]:
+    """Contract mode k with ``factors[k]``: a (J, I) matrix resizes the mode, and a vector removes it."""
+    matrices = {mode: reshape(factor, -1, factor.shape[-1]) for mode, factor in factors.items()}
+    products, product_exponent = multiply_modes(cores, matrices)
+    removed = {mode for mode, factor in factors.items() if factor.ndim == 1}
+    merged, merge_exponent = drop_modes(products, removed)
+    return Scaled(merged, product_exponent + merge_exponent)
+
+
+def sum_all_modes(cores: Sequence[Array], rows: Sequence[Array]) -> Any:
+    """The weighted sum of all entries. Each mode has a (1, I) row of weights, nonzero and of a safe size."""
+    interfaces = [identity(1, cores[0])]
+    with np.errstate(all="ignore"):
+        for core, row in zip(cores, rows):
+            interfaces.append(dot(row, times_core(interfaces[-1], core)))
+        if stayed_in_range(interfaces, cores):
+            return interfaces[-1][0, 0]
+    (last_core,), exponent = contract_modes(cores, {mode: row[0, :] for mode, row in enumerate(rows)})
+    return Scaled(last_core[0, 0, 0], exponent).unscaled()
+
+
 def drop_modes(cores: Sequence[Array], modes: Collection[int]) -> Scaled[list[Array]]:
     """Remove the given modes, each of size 1. If all are removed, one core of shape (1, 1, 1) remains."""
     with np.errstate(all="ignore"):
         result, factors = _merge_into_neighbours(cores, modes)
-    if not factors or is_safe(*factors):
+    if not factors or is_safe(*for_checks(factors)):
         return Scaled(result)
     # A product may have overflowed or underflowed, so merge again with balanced cores.
     balanced, exponent = balance(cores)

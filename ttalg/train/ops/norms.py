@@ -17,10 +17,9 @@ from ttalg._util.types import Array
 from ttalg.linalg import Scaled
 from ttalg.linalg.backend import adjoint, dot, is_non_numpy, namespace, reshape
 from ttalg.linalg.backend.tracing import detached, differential, is_traced
-from ttalg.linalg.ranges import is_safe
 from ttalg.linalg.scaled import read_exponent, rescaled
 from ttalg.train.cores import identity, promote, times_core
-from ttalg.train.scaling.balancing import balance, left_factors
+from ttalg.train.scaling.balancing import balance, left_factors, stayed_in_range
 
 
 def scaled_inner(first: Sequence[Array], second: Sequence[Array]) -> Scaled[Any]:
@@ -28,9 +27,7 @@ def scaled_inner(first: Sequence[Array], second: Sequence[Array]) -> Scaled[Any]
     first, second = promote(first, second)
     with np.errstate(all="ignore"):
         environments = _environments(first, second)
-        # `is_safe` means far from overflow and underflow. A zero in an environment may be an underflow,
-        # unless the cores are all safe too.
-        if is_safe(*environments, zeros=False) or is_safe(*environments, *first, *second):
+        if stayed_in_range(environments, [*first, *second]):
             return Scaled(environments[-1][0, 0])
 
     # Repeat the sweep on rescaled cores, with a power of two taken out of each environment.

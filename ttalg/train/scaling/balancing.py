@@ -25,10 +25,10 @@ import numpy as np
 from ttalg._util.types import Array
 from ttalg.linalg import Scaled, triangular_factor
 from ttalg.linalg.backend import dtype_of, is_non_numpy, namespace
-from ttalg.linalg.backend.tracing import is_traced
+from ttalg.linalg.backend.tracing import for_checks, is_traced
 from ttalg.linalg.factorizations.lapack import cholesky_factor
-from ttalg.linalg.ranges import checked_shift, checked_shifts, has_safe_columns
-from ttalg.linalg.scaled import ZERO_EXPONENT, ldexp, max_exponents, read_exponent, safe_exponent
+from ttalg.linalg.ranges import checked_shift, checked_shifts, has_safe_columns, is_safe
+from ttalg.linalg.scaled import ZERO_EXPONENT, ldexp, max_exponents, read_exponent, safe_exponent, safe_limit
 from ttalg.train.cores import has_zero_core, identity, times_core
 
 Factor = TypeVar("Factor")
@@ -38,6 +38,9 @@ _CORES_PER_READ = 8
 
 A failed check repeats those steps.
 """
+
+_MAX_SMALL_CORE = 2**9
+"""On NumPy cores up to this size a check costs as much as a step, so their checks are batched too."""
 
 _MIN_NONZERO_EXPONENT = ZERO_EXPONENT // 2
 """Separates the exponents of nonzero numbers from `ZERO_EXPONENT` plus any ordinary exponent."""
@@ -57,6 +60,19 @@ class _ScaledProduct(NamedTuple):
 
     exponents: Any
     """The r' exponents of the right bond."""
+
+
+def stayed_in_range(products: Sequence[Array], factors: Sequence[Array] = ()) -> bool:
+    """Whether a chain of products in ordinary floating point was free of harmful overflow and underflow.
+
+    `products` are the results of all its steps. If each entry has a safe size, then any term that underflowed
+    is far below that entry's rounding error. An entry of zero may itself be an underflow, so it passes only
+    if the `factors` of the chain are given, and are safe too.
+    """
+    products = for_checks(products)
+    if is_safe(*products, zeros=False):
+        return True
+    return len(factors) > 0 and is_safe(*products) and is_safe(*for_checks(factors))
 
 
 def sweep_right(
@@ -98,7 +114,8 @@ def _sweep_unscaled(
     cores: Sequence[Array], factorize: Callable[[int, Array], tuple[Factor, Array]]
 ) -> tuple[list[Factor], Array]:
     """Sweep until a product has an unsafe size. Return the factors before it, and the carry at that point."""
-    interval = _CORES_PER_READ if is_non_numpy(cores[0]) else 1
+    is_check_costly = is_non_numpy(cores[0]) or max([core.size for core in cores]) <= _MAX_SMALL_CORE
+    interval = _CORES_PER_READ if is_check_costly else 1
     factors: list[Factor] = []
     unchecked = []
     carry = checked_carry = identity(1, cores[0])
@@ -106,7 +123,7 @@ def _sweep_unscaled(
         for k, core in enumerate(cores):
             unchecked.append(times_core(carry, core))
             is_check_due = len(unchecked) == interval or k == len(cores) - 1
-            if is_check_due and not has_safe_columns(*unchecked):
+            if is_check_due and not _have_safe_columns(unchecked):
                 n_checked = k + 1 - len(unchecked)
                 return factors[:n_checked], checked_carry
             factor, carry = factorize(k, unchecked[-1])
@@ -115,6 +132,17 @@ def _sweep_unscaled(
                 unchecked = []
                 checked_carry = carry
     return factors, carry
+
+
+def _have_safe_columns(products: Sequence[Array]) -> bool:
+    """`has_safe_columns`, after a sufficient test that takes fewer calls on several small matrices."""
+    products = for_checks(products)
+    if isinstance(products[0], np.ndarray) and len(products) > 1:
+        magnitudes = abs(np.concatenate(products, axis=None))
+        limit = safe_limit(magnitudes.dtype)
+        if magnitudes.dot(magnitudes) < limit and magnitudes[magnitudes.argmin()] ** 2 > 1 / limit:
+            return True
+    return has_safe_columns(*products)
 
 
 def _scaled_product(carry: Array, exponents: Any, core: Array) -> _ScaledProduct:

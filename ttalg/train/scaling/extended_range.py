@@ -28,6 +28,7 @@ from ttalg.linalg.backend import (
     take,
     to_numpy,
 )
+from ttalg.linalg.backend.tracing import for_checks
 from ttalg.linalg.blocked.chains import (
     block_length,
     chain_products,
@@ -64,7 +65,7 @@ def exponent_bounds(cores: Sequence[Array]) -> tuple[float, float]:
     """
     low = 0.0
     high = 1.0  # One spare bit, for rounding errors and a strict bound.
-    ranges = magnitude_ranges(cores)
+    ranges = magnitude_ranges(for_checks(cores)) if cores else []
     if ranges is None:
         return low, high
     for core, (least, largest) in zip(cores, ranges):
