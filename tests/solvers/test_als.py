@@ -105,3 +105,16 @@ def test_als_fits_large_singular_cores_without_qr(method, monkeypatch):
     reg = regressor(solver=ALS(method), **settings).fit(X, y)
     assert max(factorized, default=0) <= 36  # Only the end cores, which are small.
     assert reg.history_[-1].train_error < 2 * exact.history_[-1].train_error
+
+
+def test_extrapolation_speeds_up_slow_sweeps():
+    class PlainALS(ttalg.SweepSolver):
+        def update(self, site):
+            return ALS().update(site)
+
+    X = uniform(4000, 5)
+    y = low_rank_target((2, 3, 3, 2), 1, size=4)(X)
+    settings = {"alpha": 1e-12, "fit_intercept": False, "max_sweeps": 15, "tol": 0}
+    plain = regressor(solver=PlainALS(), **settings).fit(X, y)
+    extrapolated = regressor(solver=ALS(), **settings).fit(X, y)
+    assert extrapolated.history_[-1].train_error < plain.history_[-1].train_error / 4
