@@ -15,6 +15,8 @@ If the matrix is too ill-conditioned for Cholesky, a small shift of its diagonal
 shifted factor is exact in all directions but the weakest, and so preconditions conjugate gradients, which
 resolve those at a fraction of the cost of QR.
 
+For a one-hot column the matrix is block diagonal, and each slice of the core is a small problem of its own.
+
 References
 ----------
 Golub and Van Loan, "Matrix Computations", 4th edition (2013), sections 5.3 and 6.1.
@@ -26,7 +28,7 @@ from contextlib import suppress
 import numpy as np
 
 from ttalg import Site
-from ttalg.linalg import Cholesky, lstsq, qr
+from ttalg.linalg import Cholesky, lstsq, qr, solve_each
 from ttalg_solvers.common import Array, largest_or_one
 from ttalg_solvers.conjugate_gradients import solve_with_preconditioner
 
@@ -39,6 +41,8 @@ _MAX_UNKNOWNS_PER_ROW = 8
 _RCOND = 1e-14
 # QR of a matrix with so few rows or unknowns costs no more than the iterations that would replace it.
 _MAX_CHEAP_QR_SIZE = 64
+# Relative to the trace of a slice's Gram matrix: just above its rounding errors.
+_SLICE_SHIFT = 1e-14
 
 
 def solve_by_cholesky(site: Site) -> Array:
@@ -62,6 +66,20 @@ def solve_by_cholesky(site: Site) -> Array:
         return solve_by_qr(site)
     factor = _shifted_cholesky(matrix)
     return solve_with_preconditioner(site, lambda r: factor.solve(r.ravel()).reshape(r.shape))
+
+
+def solve_by_slices(site: Site) -> Array:
+    """Solve the normal equations of each slice of the core, for a site with independent slices and ridge."""
+    left_rank, size, right_rank = site.core.shape
+    grams, rhs = site.slice_equations()
+    rhs = rhs - site.alpha * site.core.transpose(1, 0, 2).reshape(size, -1)
+    # A slice with too few rows is singular. The shift leaves the core nearly unchanged in its null space.
+    traces = np.trace(grams, axis1=1, axis2=2)
+    shifts = _SLICE_SHIFT * np.where(traces > 0, traces, largest_or_one(traces))
+    diagonal = np.arange(left_rank * right_rank)
+    grams[:, diagonal, diagonal] += site.alpha + shifts[:, None]
+    steps = solve_each(grams, rhs).reshape(size, left_rank, right_rank)
+    return np.asarray(site.core + steps.transpose(1, 0, 2))
 
 
 def solve_by_qr(site: Site) -> Array:

@@ -15,12 +15,14 @@ import math
 from ttalg import Problem, Site
 from ttalg_solvers.common import Array
 from ttalg_solvers.conjugate_gradients import solve_by_cg, try_cg
-from ttalg_solvers.direct import solve_by_cholesky, solve_by_qr
+from ttalg_solvers.direct import solve_by_cholesky, solve_by_qr, solve_by_slices
 
 METHODS = ("auto", "cg", "gram", "qr")
 
 # With more unknowns than this, a factorization takes seconds for each core.
 _MAX_DIRECT_UNKNOWNS = 2500
+# The bound on the entries of the matrices of all slices together, of which each thread holds a few copies.
+_MAX_SLICE_ENTRIES = 2**24
 
 # The iterations that conjugate gradients take on independent columns, and on nearly dependent ones.
 _BEST_CASE_ITERATIONS = 3
@@ -35,6 +37,8 @@ _COST_PER_TEMPORARY_ENTRY = 8  # Writing and reading one entry of a Kronecker pr
 _COST_PER_MATRIX_ENTRY = 150  # Unpacking, copying and checking one entry of P'P.
 _FACTORIZATION_COST = 0.25  # Cholesky on n unknowns costs this times n³.
 _COST_PER_UNKNOWN = 3  # The products with P and P' of one iteration, for one row and one unknown.
+_COST_PER_GATHERED_UNKNOWN = 80  # The same for indicators, whose products are bound by memory.
+_PASSES_BEFORE_ITERATING = 2  # The first residual, and the preconditioner.
 
 
 def check_method(method: str) -> None:
@@ -47,6 +51,9 @@ def solve_site(site: Site, method: str = "auto") -> Array:
     """The core that minimises the site's objective, in the shape of ``site.core``."""
     if method == "qr":
         return solve_by_qr(site)
+    is_block_diagonal = site.has_independent_slices and site.penalty.is_identity
+    if is_block_diagonal and (method == "gram" or (method == "auto" and _are_slices_cheaper(site))):
+        return solve_by_slices(site)
     if method == "gram":
         return solve_by_cholesky(site)
     if method == "cg" or site.core.size > _MAX_DIRECT_UNKNOWNS:
@@ -59,6 +66,17 @@ def solve_site(site: Site, method: str = "auto") -> Array:
         if has_converged:
             return core
     return solve_by_cholesky(site)
+
+
+def _are_slices_cheaper(site: Site) -> bool:
+    """Whether `solve_by_slices` costs less than conjugate gradients, and takes little memory."""
+    n_rows = site.problem.n_rows
+    n_slices = site.core.shape[1]
+    n_unknowns = site.core.size // n_slices  # Of one slice.
+    direct = n_rows * n_unknowns**2 / 2 + n_slices * n_unknowns**3
+    iteration = n_rows * n_unknowns * _COST_PER_GATHERED_UNKNOWN + _PASS_OVERHEAD
+    n_passes = _expected_cg_cost(site.problem) + _PASSES_BEFORE_ITERATING
+    return direct <= n_passes * iteration and n_slices * n_unknowns**2 <= _MAX_SLICE_ENTRIES
 
 
 def _expected_cg_cost(problem: Problem) -> float:

@@ -148,3 +148,11 @@ def test_a_poor_fit_to_all_entries_causes_a_warning(rng):
     noise = rng.standard_normal((6, 6))
     with pytest.warns(ConvergenceWarning, match="did not recover"):
         ttalg.complete(np.argwhere(noise), noise.ravel(), noise.shape, rank=1, rng=0)
+
+
+def test_a_sparse_sample_of_large_uneven_modes_is_recovered():
+    truth = TensorTrain.random((40, 25, 60, 30), (2, 3, 2), rng=0)
+    indices = np.random.default_rng(1).integers(truth.shape, size=(25_000, 4))
+    train = ttalg.complete(indices, truth.at(indices), truth.shape, rng=0)
+    assert train.ranks == truth.ranks
+    assert (train - truth).norm() < 1e-9 * truth.norm()

@@ -17,7 +17,6 @@ from typing import Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from ttalg._util.checks import check_integer
 from ttalg._util.limits import COMPLETED_SLICES, SAMPLED_MODES
@@ -33,8 +32,8 @@ from ttalg.completion.search import (
     RankSearch,
     StoppingRule,
 )
+from ttalg.completion.spectral import spectral_start
 from ttalg.equations.convergence import warn_not_converged
-from ttalg.linalg import eigh
 from ttalg.linalg.validation import as_finite, as_shape
 from ttalg.regression.objective import Objective
 from ttalg.regression.registry import get_solver
@@ -171,7 +170,7 @@ def complete(
     )
     split = objective.dataset.split(fraction, generator.random())
     split_objective = objective if split is None else replace(objective, dataset=split)
-    validated = search.run(split_objective, real_rank, _spectral_start(split_objective))
+    validated = search.run(split_objective, real_rank, spectral_start(split_objective))
 
     # With this factor, the penalty is that of a Gaussian prior on a core, with the residual as the noise.
     # Alpha is then the mean squared residual times the size of a core, and at most the whole loss.
@@ -232,31 +231,6 @@ def _checked_entries(indices: ArrayLike, values: ArrayLike, shape: tuple[int, ..
             f"Expected one or more indices and a value for each, got {values.shape} and {indices.shape}."
         )
     return indices, values
-
-
-def _spectral_start(objective: Objective) -> TensorTrain:
-    """A train of rank 1 and norm 1, by TT-SVD of the tensor that is zero wherever no entry is observed.
-
-    Sweeps can hardly change the sign of a slice, since all the other modes have adapted to that sign. For a
-    tensor of rank 1, this start has every sign right once the observed entries connect all slices of a mode.
-    """
-    chunks = objective.dataset.rows.sum(lambda chunk: [chunk])  # A sum of lists is their concatenation.
-    indices = np.concatenate([chunk.X for chunk in chunks]).astype(np.intp)
-    values = np.concatenate([chunk.y for chunk in chunks])
-    cores = []
-    for size in objective.shape:
-        # The unfolding has a row for each index of this mode, and a column for each observed suffix: a
-        # combination of the indices of the later modes.
-        suffixes, columns = np.unique(indices[:, 1:], axis=0, return_inverse=True)
-        unfolding = csr_array((values, (indices[:, 0], columns.ravel())), (size, len(suffixes)))
-        gram = (unfolding @ unfolding.T).toarray()
-        _, eigenvectors = eigh(-gram, lowest=1)  # The eigenvector of the largest eigenvalue of `gram`.
-        singular_vector = eigenvectors[:, 0]
-        cores.append(singular_vector[None, :, None])
-        indices = suffixes
-        values = singular_vector @ unfolding
-    # One value remains: the inner product of the train with the observed entries, which should be positive.
-    return TensorTrain(cores) * float(np.sign(values[0]))
 
 
 def _max_noise_level(objective: Objective, rank: int) -> float:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ttalg._util.types import Array
 from ttalg.data.rows.chunk import local_rows
@@ -48,8 +47,10 @@ class EncodedEntries(NamedTuple):
 
 def encode_entries(indices: Array, values: Array) -> EncodedEntries:
     """Encode (M, N) indices and their values. Repeats are merged, so none is both fitted and held out."""
-    distinct, entry_numbers, counts = np.unique(indices, axis=0, return_inverse=True, return_counts=True)
-    entry_numbers = entry_numbers.ravel()
+    entry_numbers = suffix_numbers(indices)[0]
+    counts = np.bincount(entry_numbers)
+    distinct = np.empty((len(counts), indices.shape[1]), np.intp)
+    distinct[entry_numbers] = indices
     means = np.zeros(len(distinct), np.result_type(values, float))
     np.add.at(means, entry_numbers, values / counts[entry_numbers])
 
@@ -63,13 +64,23 @@ def encode_entries(indices: Array, values: Array) -> EncodedEntries:
     return EncodedEntries(X, y, counts.astype(float), observed_slices, len(distinct))
 
 
+def suffix_numbers(indices: Array) -> list[Array]:
+    """For k from 0 to N, the position of each row of ``indices[:, k:]`` among the sorted distinct ones."""
+    numbers = [np.zeros(len(indices), np.int64)]
+    for column in indices.T[::-1]:
+        keys = column.astype(np.int64) * len(indices) + numbers[-1]
+        numbers.append(np.unique(keys, return_inverse=True)[1])
+    return numbers[::-1]
+
+
 def completion_objective(X: Array, y: Array, counts: Array | None) -> Objective:
     """The regression of `y` on (M, N) indices `X`, in which every slice has an entry.
 
     `counts` are the sample weights. The rank and alpha are placeholders, which each fit replaces.
     """
     features = [_NormalizedOneHot(tuple(range(size))) for size in X.max(axis=0) + 1]
-    dataset = Dataset(local_rows(X.astype(float), y, counts))
+    weights = None if counts is None or counts.max() == 1 else counts
+    dataset = Dataset(local_rows(X.astype(float), y, weights))
     return Objective.build(dataset, features, rank=1, alpha=0.0, fit_intercept=False)
 
 
@@ -108,6 +119,6 @@ def decode_tensor(
 class _NormalizedOneHot(OneHot):
     """Indicators with a mean square of 1, so that the norm of the weights is the size of a typical entry."""
 
-    def __call__(self, values: ArrayLike) -> Array:
-        indicators = super().__call__(values)
-        return indicators * math.sqrt(indicators.shape[-1])
+    @property
+    def _height(self) -> float:
+        return math.sqrt(len(self._checked_categories()))

@@ -61,7 +61,7 @@ class StoppingRule(NamedTuple):
 
     max_sweeps: int = 30
     tol: float = 1e-2
-    target_error: float = EXACT_ERROR / 1000
+    target_error: float = EXACT_ERROR / 100
 
 
 _SHORT_FIT = StoppingRule()

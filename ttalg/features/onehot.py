@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ttalg._util.types import Array
 from ttalg.features.base import FeatureMap, require_feature_memory
+
+# With fewer categories, a matrix product with the indicators is faster than indexing by their codes.
+_MIN_CODED_CATEGORIES = 16
 
 
 class OneHot(FeatureMap):
@@ -33,7 +36,7 @@ class OneHot(FeatureMap):
 
     def __call__(self, values: ArrayLike) -> Array:
         categories = self._checked_categories(n_rows=np.size(values))
-        return np.asarray(np.equal.outer(categories, values), dtype=float).T
+        return np.asarray(self._height * np.equal.outer(categories, values)).T
 
     def fit(self, values: ArrayLike) -> Self:
         if self.categories is not None:
@@ -51,6 +54,11 @@ class OneHot(FeatureMap):
         size = len(self._checked_categories())
         return np.eye(size) - 1 / size
 
+    @property
+    def _height(self) -> float:
+        """The nonzero value of an indicator."""
+        return 1.0
+
     def _checked_categories(self, n_rows: int = 0) -> Array:
         """The categories, after checking that their indicators for `n_rows` rows fit in memory."""
         if self.categories is None:
@@ -58,3 +66,21 @@ class OneHot(FeatureMap):
         size = len(self.categories)
         require_feature_memory(f"OneHot with {size:,} categories", size, n_rows)
         return np.asarray(self.categories)
+
+
+def is_coded(feature_map: FeatureMap) -> TypeGuard[OneHot]:
+    """Whether a fit keeps the output of `indicator_codes`, and does not form this fitted map's features."""
+    if not isinstance(feature_map, OneHot) or feature_map.categories is None:
+        return False
+    kind = type(feature_map)
+    if kind.__call__ is not OneHot.__call__ or kind.knows is not OneHot.knows:  # A subclass may do anything.
+        return False
+    return _MIN_CODED_CATEGORIES <= len(feature_map.categories) == len(set(feature_map.categories))
+
+
+def indicator_codes(one_hot: OneHot, values: Array) -> tuple[Array, float]:
+    """The position of each value's indicator, or S for an unknown value; and an indicator's nonzero value."""
+    categories = one_hot._checked_categories()
+    order = np.argsort(categories)
+    codes = order.take(np.searchsorted(categories[order], values), mode="clip")
+    return np.where(categories[codes] == values, codes, len(categories)), one_hot._height

@@ -23,7 +23,7 @@ from ttalg.linalg.factorizations import (
     truncation_rank,
 )
 from ttalg.linalg.factorizations.generalized import GeneralizedSVD, gsvd
-from ttalg.linalg.factorizations.systems import Cholesky, eigh, lstsq, solve
+from ttalg.linalg.factorizations.systems import Cholesky, eigh, lstsq, solve, solve_each
 from ttalg.linalg.kronecker import kron_dot, row_kron
 from ttalg.linalg.scaled import Scaled
 
@@ -41,6 +41,7 @@ __all__ = [
     "qr",
     "row_kron",
     "solve",
+    "solve_each",
     "svd",
     "tail_errors",
     "to_numpy",

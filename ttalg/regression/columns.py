@@ -11,6 +11,7 @@ from ttalg._util.types import Array
 from ttalg.data.rows.base import Rows
 from ttalg.data.rows.chunk import Chunk
 from ttalg.features import FeatureMap
+from ttalg.features.onehot import OneHot, indicator_codes, is_coded
 from ttalg.linalg import eigh
 from ttalg.linalg.blocked.thin import correlate
 from ttalg.model.interfaces import encode
@@ -38,8 +39,16 @@ class Column:
     target: Array
 
     @cached_property
+    def is_diagonal(self) -> bool:
+        """Whether `gram` is diagonal, as it is for indicators of known values."""
+        return bool(np.count_nonzero(self.gram) == np.count_nonzero(self.gram.diagonal()))
+
+    @cached_property
     def spectrum(self) -> tuple[Array, Array]:
         """The eigenvalues of `gram` in ascending order, and its eigenvectors."""
+        if self.is_diagonal:
+            order = np.argsort(self.gram.diagonal())
+            return self.gram.diagonal()[order], np.eye(len(order))[order].T
         return eigh(self.gram)
 
 
@@ -76,7 +85,7 @@ class _Sums(NamedTuple):
 
     known_weight: float
     features: Array  # Of φ.
-    gram: Array  # Of φ φ'.
+    gram: Array  # Of φ φ', or only its diagonal for indicators.
     target: Array  # Of φ y.
     unknown_weight: float
     unknown_target: float  # Of y.
@@ -100,6 +109,9 @@ def _weighted_sums(chunk: Chunk, features: Sequence[FeatureMap]) -> tuple[_Sums,
     all_sums = []
     for index, feature_map in enumerate(features):
         values = chunk.column(index)
+        if is_coded(feature_map):
+            all_sums.append(_indicator_sums(feature_map, values, weights, weighted_y))
+            continue
         is_known = feature_map.knows(values)
         phi = encode(feature_map, values, fill=0.0)
         weighted_phi = phi * weights
@@ -115,6 +127,22 @@ def _weighted_sums(chunk: Chunk, features: Sequence[FeatureMap]) -> tuple[_Sums,
     return tuple(all_sums)
 
 
+def _indicator_sums(one_hot: OneHot, values: Array, weights: Array, weighted_y: Array) -> _Sums:
+    """The sums of a one-hot column, from its codes. The last code is that of the unknown values."""
+    codes, height = indicator_codes(one_hot, values)
+    n_codes = len(one_hot.categories or ()) + 1
+    level_weights = np.bincount(codes, weights, n_codes)
+    level_targets = np.bincount(codes, weighted_y, n_codes)
+    return _Sums(
+        known_weight=level_weights[:-1].sum(),
+        features=height * level_weights[:-1],
+        gram=height**2 * level_weights[:-1],
+        target=height * level_targets[:-1],
+        unknown_weight=level_weights[-1],
+        unknown_target=level_targets[-1],
+    )
+
+
 def _column_from_sums(feature_map: FeatureMap, sums: _Sums) -> Column:
     """The moments after the mean of φ has been imputed for the unknown values."""
     if sums.known_weight != 0:
@@ -122,7 +150,9 @@ def _column_from_sums(feature_map: FeatureMap, sums: _Sums) -> Column:
     else:
         # As in `fit_feature_maps`, the column counts as 0. If 0 cannot be encoded, φ is all ones.
         mean = encode(feature_map, np.zeros(1), fill=1.0)[:, 0]
-    gram = sums.gram + sums.unknown_weight * np.outer(mean, mean)
+    gram = np.diag(sums.gram) if sums.gram.ndim == 1 else sums.gram
+    if sums.unknown_weight != 0:
+        gram = gram + sums.unknown_weight * np.outer(mean, mean)
     target = sums.target + sums.unknown_target * mean
     total_weight = sums.known_weight + sums.unknown_weight
     return Column(feature_map, mean, gram / total_weight, target / total_weight)

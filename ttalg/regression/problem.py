@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 from ttalg._util.checks import check_integer, check_non_negative
@@ -12,6 +13,7 @@ from ttalg._util.memory import BYTES_PER_FLOAT, require_memory
 from ttalg._util.types import Array
 from ttalg.data.rows.base import Rows
 from ttalg.data.rows.chunk import Chunk
+from ttalg.features.onehot import is_coded
 from ttalg.regression.columns import Column
 from ttalg.regression.dataset import Dataset
 from ttalg.regression.penalties import LocalPenalty, Penalty, Ridge
@@ -25,6 +27,7 @@ from ttalg.train.tensor_train import TensorTrain
 
 _COPIES_OF_TRAIN = 6  # The most that the fit loop holds at once.
 _COPIES_OF_CORE = 12  # The most that an iterative local solve holds at once.
+_FLOATS_PER_CODE = 4  # A row of `Indicators` has its code, and two entries in a padded tile.
 
 
 @dataclass(eq=False)
@@ -83,12 +86,11 @@ class Problem:
         bonds = (1, *self.ranks, 1)
         core_sizes = [left * size * right for left, size, right in zip(bonds, self.shape, bonds[1:])]
         n_parameters = sum(core_sizes)
-        self._largest_core = max(core_sizes)
         # An invertible matrix and its inverse can be inserted at each bond without changing W.
         gauge_freedom = sum(rank**2 for rank in self.ranks)
         self.dimension = n_parameters - gauge_freedom
         require_memory(
-            BYTES_PER_FLOAT * (_COPIES_OF_TRAIN * n_parameters + _COPIES_OF_CORE * self._largest_core),
+            BYTES_PER_FLOAT * (_COPIES_OF_TRAIN * n_parameters + _COPIES_OF_CORE * max(core_sizes)),
             f"A fit at rank {self.rank}, with {n_parameters:,} parameters,",
             "Lower `rank`, or use fewer features for each column.",
         )
@@ -107,7 +109,15 @@ class Problem:
         n_rows = self.dataset.rows.sum(len)
         if self.dataset.validation is not None:
             n_rows += self.dataset.validation.sum(len)
-        return Caching.within(self.device.cache_budget(self.dataset.rows), n_rows, self.shape, self.ranks)
+        sizes = [
+            _FLOATS_PER_CODE if has_codes else size for size, has_codes in zip(self.shape, self.has_codes)
+        ]
+        return Caching.within(self.device.cache_budget(self.dataset.rows), n_rows, sizes, self.ranks)
+
+    @cached_property
+    def has_codes(self) -> list[bool]:
+        """For each column, whether the blocks store its features as `Indicators`."""
+        return [self.device.keeps_codes and is_coded(column.feature) for column in self.columns]
 
     @property
     def passes_are_cheap(self) -> bool:
@@ -223,7 +233,15 @@ class Problem:
         """The rows in blocks of the size that suits the device."""
         features = tuple(column.feature for column in self.columns)
         means = tuple(column.mean for column in self.columns)
-        chunks = self.device.arrange(rows, self.n_rows, self._largest_core)
+        entries_per_row = []  # Of each core, that a product reads.
+        n_levels = 0
+        for size, has_codes, (left, right) in zip(self.shape, self.has_codes, pairwise((1, *self.ranks, 1))):
+            if has_codes:
+                entries_per_row.append(left * right)
+                n_levels = max(n_levels, size)
+            else:
+                entries_per_row.append(left * size * right)
+        chunks = self.device.arrange(rows, self.n_rows, max(entries_per_row), n_levels)
         return chunks.map(Block, features, means, self.caching, self.device)
 
 

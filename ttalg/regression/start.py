@@ -19,7 +19,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ttalg._util.types import Array
-from ttalg.linalg import solve
 from ttalg.regression.columns import Column
 from ttalg.regression.continuation import FIRST_RANK
 from ttalg.regression.objective import Objective
@@ -127,11 +126,17 @@ class _ColumnFit(NamedTuple):
 
 
 def _fit_column(column: Column) -> _ColumnFit:
-    gram = column.gram + _RIDGE * _gram_trace(column) * np.eye(len(column.gram))
-    constant = solve(gram, column.mean)
+    ridge = _RIDGE * _gram_trace(column)
+    eigenvalues, eigenvectors = column.spectrum
+
+    def solve(moments: Array) -> Array:
+        return np.asarray(eigenvectors @ (moments @ eigenvectors / (eigenvalues + ridge)))
+
+    constant = solve(column.mean)
     target_mean = constant @ column.target
-    effect = solve(gram, column.target - column.mean * target_mean)
-    effect_size = math.sqrt(effect @ gram @ effect)
+    centered_target = column.target - column.mean * target_mean
+    effect = solve(centered_target)
+    effect_size = math.sqrt(max(effect @ centered_target, 0))
     return _ColumnFit(constant, effect / effect_size if effect_size else effect, effect_size)
 
 

@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ttalg._util.types import Array
 from ttalg.data.rows.chunk import Chunk
 from ttalg.features import FeatureMap
@@ -15,6 +17,7 @@ from ttalg.model.interfaces import mirror_core
 from ttalg.regression.sweep.cache import BlockCache, Caching
 from ttalg.regression.sweep.design import Design
 from ttalg.regression.sweep.device import HOST, Host
+from ttalg.regression.sweep.indicators import IndicatorDesign, Indicators
 from ttalg.regression.sweep.side import Side, sides
 from ttalg.train.tensor_train import TensorTrain
 
@@ -171,11 +174,17 @@ class Block:
             # Scaling any one factor scales the rows of the design.
             left_interface = left_interface * self._device_weights**0.5
         features = self._cache.site_features(range(left.bond, right.bond))
+        has_codes = any(isinstance(each, Indicators) for each in features)
+        is_formed = has_codes and len(features) > 1
+        design_type = IndicatorDesign if has_codes and not is_formed else Design
+        if is_formed:
+            features = [np.asarray(each) if isinstance(each, Indicators) else each for each in features]
         factors = [left_interface, *features, right_interface]
-        design = Design(factors, self._device_y, self._device_weights, self._device)
+        design = design_type(factors, self._device_y, self._device_weights, self._device)
 
         # If there is memory for all features, there is also enough to keep the design for the next pass.
-        design.is_cached = self._caching.features
+        # Indicators that were formed for two cores are not part of that budget.
+        design.is_cached = self._caching.features and not is_formed
         if design.is_cached:
             self._last_design = {key: design}
         return design

@@ -18,8 +18,10 @@ from ttalg._util.memory import BYTES_PER_FLOAT
 from ttalg._util.types import Array
 from ttalg.data.rows.chunk import Chunk
 from ttalg.features import FeatureMap
+from ttalg.features.onehot import indicator_codes, is_coded
 from ttalg.model.interfaces import advance, encode
 from ttalg.regression.sweep.device import Host
+from ttalg.regression.sweep.indicators import Indicators
 from ttalg.regression.sweep.side import Side
 
 # Features are cheaper to recompute than interfaces, so they get at most this fraction of the budget.
@@ -89,11 +91,10 @@ class BlockCache:
         self._interfaces: dict[tuple[int, int], tuple[int, Any]] = {}  # By slot, with the key of the side.
 
     def features(self, column: int) -> Any:
-        """The features of one column, of shape (S, M)."""
+        """The features of one column: an array of shape (S, M), or `Indicators`."""
         features = self._features.get(column)
         if features is None:
-            encoded = encode(self._feature_maps[column], self._chunk.column(column), self._means[column])
-            features = self._device.put(encoded)
+            features = self._encode(column)
             if self._caching.features:
                 self._features[column] = features
         return features
@@ -112,10 +113,21 @@ class BlockCache:
         if interface is None:  # Nothing is cached, so start at the end of the train.
             interface = self._device.ones(1, len(self._chunk))
         for part in longer_parts:
-            interface = advance(interface, self.features(part.column), part.core, self._device)
+            features = self.features(part.column)
+            if isinstance(features, Indicators):
+                interface = features.advance(interface, part.core)
+            else:
+                interface = advance(interface, features, part.core, self._device)
             if self._caching.stride is not None:
                 self._interfaces[self._slot(part)] = (part.key, interface)
         return interface
+
+    def _encode(self, column: int) -> Any:
+        feature_map = self._feature_maps[column]
+        values = self._chunk.column(column)
+        if self._device.keeps_codes and is_coded(feature_map):
+            return Indicators(*indicator_codes(feature_map, values), self._means[column])
+        return self._device.put(encode(feature_map, values, self._means[column]))
 
     def _lookup(self, side: Side) -> Any:
         """The cached interface of `side`, or None."""

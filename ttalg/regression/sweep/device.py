@@ -7,6 +7,7 @@ documented. The arrays have few rows, and one column for each of the block's M r
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,17 +26,33 @@ _WORK_PER_BLOCK = 2**22
 _MIN_BLOCK_ROWS = 2**11
 # With more rows in a block, its temporaries do not fit in the CPU's cache.
 _MAX_BLOCK_ROWS = 2**13
+# A block's results have entries for every level of a one-hot column. With fewer rows for each level, adding
+# those up costs more than computing them.
+_BLOCK_ROWS_PER_LEVEL = 64
+_MAX_TEMPORARY_ENTRIES = 2**21  # The bound on the temporaries of a block that is enlarged for its levels.
 
 
 class Host(NumpyProducts):
     """NumPy arrays in main memory."""
 
-    def arrange(self, data: Rows[Chunk], n_rows: int, core_size: int) -> Rows[Chunk]:
-        """The rows in chunks of the best size for this device, for cores of up to `core_size` entries."""
+    keeps_codes = True  # Whether a one-hot column of many levels is stored as `Indicators`.
+
+    def arrange(self, data: Rows[Chunk], n_rows: int, core_size: int, n_levels: int = 0) -> Rows[Chunk]:
+        """The rows in chunks of the best size for this device.
+
+        A product reads up to `core_size` entries of a core for each row, and `Indicators` have up to
+        `n_levels` levels.
+        """
         # A small table may still be split in two, if each half is enough work for a thread.
         min_rows = min(_MIN_BLOCK_ROWS, math.ceil(n_rows / 2))
-        block_rows = max(_WORK_PER_BLOCK // core_size, min_rows)
-        return data.flat_map(Chunk.cut, min(block_rows, _MAX_BLOCK_ROWS))
+        block_rows = min(max(_WORK_PER_BLOCK // core_size, min_rows), _MAX_BLOCK_ROWS)
+
+        rows_for_levels = min(_BLOCK_ROWS_PER_LEVEL * n_levels, _MAX_TEMPORARY_ENTRIES // core_size)
+        if rows_for_levels > block_rows:
+            block_rows = rows_for_levels
+            if not data.remote and data.sum(attrgetter("nbytes")) < data.cache_budget // 2:
+                data = _merge_chunks(data, block_rows)
+        return data.flat_map(Chunk.cut, block_rows)
 
     def cache_budget(self, data: Rows[Chunk]) -> int:
         """The bytes that the caches of all blocks of `data` may use together."""
@@ -62,6 +79,7 @@ class TorchDevice(Host):
         If the device does not exist, or has no double precision.
     """
 
+    keeps_codes = False
     block_entries = 2**25  # The entries of a temporary. A GPU is fastest with few, large products.
 
     def __init__(self, name: Any) -> None:
@@ -78,19 +96,14 @@ class TorchDevice(Host):
     def __reduce__(self) -> tuple[Any, ...]:
         return TorchDevice, (self.device,)
 
-    def arrange(self, data: Rows[Chunk], n_rows: int, core_size: int) -> Rows[Chunk]:
+    def arrange(self, data: Rows[Chunk], n_rows: int, core_size: int, n_levels: int = 0) -> Rows[Chunk]:
         if data.remote:
             raise ValueError(
                 "device cannot be set for rows that Dask holds. Compute them first, or leave it out."
             )
         # The widest temporary of a product spans about two of the core's three axes.
         entries_per_row = core_size ** (2 / 3)
-        block_rows = self.block_entries / entries_per_row
-        all_chunks = data.sum(lambda chunk: [chunk])  # A sum of lists is their concatenation.
-        chunks_by_block = defaultdict(list)
-        for chunk in all_chunks:
-            chunks_by_block[chunk.start // block_rows].append(chunk)
-        return LocalRows(map(_concatenate, chunks_by_block.values()))
+        return _merge_chunks(data, self.block_entries / entries_per_row)
 
     def cache_budget(self, data: Rows[Chunk]) -> int:
         if self.device.type != "cuda":
@@ -148,8 +161,19 @@ def as_device(name: Any) -> Host:
     return HOST if name is None else TorchDevice(name)
 
 
+def _merge_chunks(data: Rows[Chunk], n_rows: float) -> Rows[Chunk]:
+    """The rows in this process, with the chunks that start in the same stretch of `n_rows` rows merged."""
+    all_chunks = data.sum(lambda chunk: [chunk])  # A sum of lists is their concatenation.
+    chunks_by_stretch = defaultdict(list)
+    for chunk in all_chunks:
+        chunks_by_stretch[chunk.start // n_rows].append(chunk)
+    return LocalRows(map(_concatenate, chunks_by_stretch.values()))
+
+
 def _concatenate(chunks: Sequence[Chunk]) -> Chunk:
     """One chunk with the rows of consecutive chunks."""
+    if len(chunks) == 1:
+        return chunks[0]
     X = np.concatenate([chunk.X for chunk in chunks])
     y = np.concatenate([chunk.y for chunk in chunks])
     weight_parts = [chunk.weights for chunk in chunks if chunk.weights is not None]

@@ -44,6 +44,14 @@ def unpack_gram(packed: Array, shape: tuple[int, ...]) -> Array:
     return gram.transpose(*row_axes, *column_axes).reshape(math.prod(shape), -1)
 
 
+def unpack_slice_grams(packed: Array, left_rank: int, right_rank: int) -> Array:
+    """The (S, R·R', R·R') Gram matrices of a core's slices, from their sums over the pairs of each rank."""
+    left_pairs = _pair_positions(left_rank)[:, None, :, None]
+    right_pairs = _pair_positions(right_rank)[None, :, None, :]
+    positions = (left_pairs * packed.shape[2] + right_pairs).reshape(left_rank * right_rank, -1)
+    return packed.reshape(len(packed), -1).take(positions, axis=1)
+
+
 def merge_triangular_factors(first: Array, second: Array) -> Array:
     """The triangular factor of two stacked matrices, from the factor of each, as in a tall-skinny QR."""
     if len(second) == 0:

@@ -15,7 +15,8 @@ from ttalg.regression.penalties import LocalPenalty, Ridge
 from ttalg.regression.problem import Problem
 from ttalg.regression.sweep.block import Block
 from ttalg.regression.sweep.design import Design
-from ttalg.regression.sweep.gram import merge_triangular_factors, packed_gram, unpack_gram
+from ttalg.regression.sweep.gram import merge_triangular_factors, packed_gram, unpack_gram, unpack_slice_grams
+from ttalg.regression.sweep.indicators import IndicatorDesign
 from ttalg.regression.sweep.side import Side, sides
 from ttalg.train.ops.orthogonal import move_left, move_right
 from ttalg.train.tensor_train import TensorTrain
@@ -198,6 +199,38 @@ class Site:
         packed, rhs = self.sum(_packed_normal_equations, around)
         return unpack_gram(packed, self.core.shape), rhs.ravel()
 
+    @property
+    def has_independent_slices(self) -> bool:
+        """Whether `slice_equations` applies: to one core of a `OneHot` column with many levels, all known."""
+        if len(self.cores) > 1 or self.rows is not self.problem.rows:
+            return False
+        return self.problem.has_codes[self.position] and self.problem.columns[self.position].is_diagonal
+
+    def slice_equations(self) -> tuple[Array, Array]:
+        """The normal equations for a step from `core`, as one system for each slice ``core[:, s, :]``.
+
+        They are the diagonal blocks of ``normal_equations(around=core)``, whose other entries are zero. The
+        cost for each row does not depend on the number of slices.
+
+        Returns
+        -------
+        grams : (S, R·R', R·R') array
+        rhs : (S, R·R') array
+
+        Raises
+        ------
+        ValueError
+            Unless the site `has_independent_slices`.
+        MemoryError
+            If the systems would not fit in memory.
+        """
+        if not self.has_independent_slices:
+            raise ValueError("slice_equations needs a site with has_independent_slices.")
+        self._require_matrix_memory(n_diagonal_blocks=self.core.shape[1])
+        packed, rhs = self.sum(IndicatorDesign.slice_equations, self.core)
+        left_rank, size, right_rank = self.core.shape
+        return unpack_slice_grams(packed, left_rank, right_rank), rhs.reshape(size, -1)
+
     def triangular_factor(self, basis: Array | None = None) -> Array:
         """The R of a QR factorization of ``[P, y]``, so that ``|R [core, -1]| = |P core - y|``.
 
@@ -317,9 +350,9 @@ class Site:
             cores = (*cores[:-2], free)
         return Site(self.problem, self.rows, left, cores, right, forward)
 
-    def _require_matrix_memory(self) -> None:
+    def _require_matrix_memory(self, n_diagonal_blocks: int = 1) -> None:
         n_unknowns = self.core.size
-        matrix_bytes = BYTES_PER_FLOAT * n_unknowns**2
+        matrix_bytes = BYTES_PER_FLOAT * n_unknowns**2 // n_diagonal_blocks
         require_memory(
             _MATRIX_COPIES * matrix_bytes,
             f"The matrix of a core with {n_unknowns:,} unknowns",
