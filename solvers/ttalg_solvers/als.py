@@ -17,7 +17,7 @@ The interfaces left[m] and right[m] are the cores before and after k, contracted
 Step 1 is `ALS.update`, and it cannot raise the objective. `ttalg.SweepSolver` does steps 2 and 3, which leave
 W unchanged. They keep the fixed cores orthonormal, so P is no worse conditioned than the features make it.
 
-Sweeps converge linearly, so their steps come to point the same way. From the fourth on, a sweep therefore
+Sweeps converge linearly, so their steps come to point the same way. From the fifth on, a sweep therefore
 starts from an extrapolation of the last two trains, if that has the lower objective::
 
     round(W + momentum · (W - previous W))
@@ -40,7 +40,7 @@ import ttalg
 from ttalg_solvers.common import Array
 from ttalg_solvers.local import check_method, solve_site
 
-_PLAIN_SWEEPS = 2  # The first steps are large and point different ways, so extrapolating them mostly fails.
+_PLAIN_SWEEPS = 3  # The first steps are large and point different ways, so extrapolating them mostly fails.
 _INITIAL_MOMENTUM = 0.5
 _MIN_MOMENTUM = 0.1  # A smaller extrapolation would not repay the pass over the rows that tests it.
 _MAX_MOMENTUM = 1.0  # Beyond this, the errors that decay quickly are amplified.
