@@ -16,7 +16,7 @@ from ttalg.intervals.calibration_split import FEWEST_ROWS, CalibrationSplit
 from ttalg.losses import get_loss
 from ttalg.model.tt_model import TTModel
 from ttalg.regression.dataset import Dataset
-from ttalg.regression.loop import Sweep, fit
+from ttalg.regression.loop import Sweep, fit, warn_if_cut_short
 from ttalg.regression.objective import Objective
 from ttalg.regression.result import FitResult
 from ttalg.train.tensor_train import TensorTrain
@@ -53,6 +53,8 @@ def fit_model(
         choices["intercept shift"] = shift
 
     result = _run_plan(plan, schema, options, choices, publish)
+    if is_auto(options.max_sweeps):
+        warn_if_cut_short(result.history, plan.sweeps, options.tol)
     del plan  # Free its caches before those of a second fit are filled.
     if not options.intervals:
         return result

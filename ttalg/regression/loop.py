@@ -22,11 +22,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ttalg._util.callers import warn_at_caller
 from ttalg._util.checks import check_integer, check_non_negative
 from ttalg._util.progress import progress
 from ttalg._util.seeds import as_generator
 from ttalg._util.threads import serial_blas, with_serial_blas
 from ttalg._util.types import Seed
+from ttalg.equations.convergence import ConvergenceWarning
 from ttalg.regression import continuation
 from ttalg.regression.continuation import Stage
 from ttalg.regression.objective import Objective
@@ -39,6 +41,10 @@ from ttalg.train.tensor_train import TensorTrain
 _FINAL_SWEEPS = 2  # On all rows, after a hold-out. Two are enough, since they start close to the optimum.
 _PATIENCE = 3  # Sweeps without a lower validation error, after which a solver's search for alpha ends.
 _EXACT_FIT = 1e-29  # The mean square of relative errors of about ten times the machine epsilon.
+
+_TREND_SWEEPS = 5  # The last sweeps, whose mean progress tells whether a fit is still improving.
+_NOTABLE_DECREASE = 0.01  # Of the objective in one sweep. A slower fit would gain little from more sweeps.
+_NEGLIGIBLE_OBJECTIVE = 1e-16  # Relative to that of the first sweep: the errors have lost eight digits.
 
 
 class Sweep(NamedTuple):
@@ -146,6 +152,27 @@ def fit(
     if lower_ranks:  # The callback may have ended the fit below the requested rank.
         return make_start(objective, solver.adapts_rank, iterate.train, generator), history
     return iterate.train, history
+
+
+def warn_if_cut_short(history: Sequence[Sweep], max_sweeps: int, tol: float) -> None:
+    """Issue a `ConvergenceWarning` if an automatic `max_sweeps` ended a fit that was still improving.
+
+    A fit of only a few sweeps polishes a good start, and shows no trend. It gets no warning.
+    """
+    if len(history) < max(max_sweeps, 2 * _TREND_SWEEPS):
+        return
+    earlier = history[-1 - _TREND_SWEEPS]
+    last = history[-1]
+    if not _NEGLIGIBLE_OBJECTIVE * history[0].loss < last.loss < earlier.loss:
+        return
+    decrease = 1 - (last.loss / earlier.loss) ** (1 / _TREND_SWEEPS)
+    if decrease > max(tol, _NOTABLE_DECREASE):
+        warning = ConvergenceWarning(
+            f"The fit stopped at its automatic limit of {max_sweeps} sweeps, while each sweep still lowered "
+            f"the objective by {decrease:.1%}. Raise max_sweeps, or raise alpha if the rows are noisy or few."
+        )
+        warning.reached = decrease
+        warn_at_caller(warning)
 
 
 def solver_chooses_alpha(objective: Objective, solver: Solver) -> bool:
