@@ -1,7 +1,6 @@
 """Linear systems, eigenpairs and time evolution, timed against other libraries at equal accuracy.
 
-Run ``python -m benchmarks.operators [solve] [eigsh] [heisenberg] [quench] [others]``. solve needs
-torchTT's C++ extension.
+Run ``python -m benchmarks.operators [part ...]``. The part `solve` needs torchTT's C++ extension.
 """
 
 import io
@@ -9,13 +8,14 @@ import sys
 import warnings
 from functools import partial, reduce
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 from threadpoolctl import ThreadpoolController
 
 import ttalg
-from benchmarks.harness import best_time, print_table
+from benchmarks.harness import best_time, print_table, run_parts
 from ttalg.interop.tensornetwork import from_mpo
 
 SOLVE_RTOL = 1e-8
@@ -111,20 +111,46 @@ def bpx_factors(bits, n_axes):
     return C, derivatives
 
 
-def oscillating_diffusion(bits=40):
-    """``-(k u')' = 1`` with ``k = 1 / (2 + sin(2048 pi x))``, as the BPX-preconditioned system (A, b)."""
+class Diffusion(NamedTuple):
+    """``A v = b`` with ``u = C v``, and the exact u at the corner that is farthest from the fixed ends."""
+
+    A: ttalg.TTMatrix
+    b: ttalg.TensorTrain
+    C: ttalg.TTMatrix
+    exact: float
+
+    def free_end_value(self, v):
+        corner = ttalg.TensorTrain(np.eye(size)[None, :, -1:] for size in v.shape)
+        return ttalg.inner(self.C @ corner, v)
+
+
+def unit_source(C, n_axes):
+    """C times the load of f = 1. A node on a free end has half a cell."""
+    bits = len(C.cores)
+    last = ttalg.TensorTrain([np.eye(2)[None, :, 1:]] * bits)
+    load = ttalg.TensorTrain.ones(last.shape) - last / 2
+    interleaved = ttalg.TensorTrain(reduce(np.kron, [core] * n_axes) for core in load.cores)
+    return (C @ interleaved).round(OPERATOR_RTOL)
+
+
+def oscillating_diffusion(bits):
+    """``-(k u')' = 1`` on a line with ``k = 1 / (2 + sin(2048 pi x))``, preconditioned by BPX."""
+    frequency = 2048 * np.pi
     C, (T,) = bpx_factors(bits, n_axes=1)
-    k = ttalg.qtt.from_function(lambda x: 1 / (2 + np.sin(2048 * np.pi * x)), bits, rtol=1e-12, rng=0)
+    k = ttalg.qtt.from_function(lambda x: 1 / (2 + np.sin(frequency * x)), bits, rtol=OPERATOR_RTOL, rng=0)
     A = T.T.matmul(ttalg.TTMatrix.diag(k) @ T, rtol=OPERATOR_RTOL, rng=0)
-    return A, (C @ ttalg.TensorTrain.ones(C.row_shape)).round(OPERATOR_RTOL)
+    exact = 1 + 1 / frequency  # The integral of (1 - x) / k.
+    return Diffusion(A, unit_source(C, n_axes=1), C, exact)
 
 
 def plane_diffusion(bits):
-    """``-Laplace u = 1`` on a square, as the BPX-preconditioned system (A, b)."""
+    """``-Laplace u = 1`` on a square, preconditioned by BPX."""
     C, derivatives = bpx_factors(bits, n_axes=2)
     along_x, along_y = (T.T.matmul(T, rtol=OPERATOR_RTOL, rng=0) for T in derivatives)
     A = (along_x + along_y).round(OPERATOR_RTOL)
-    return A, (C @ ttalg.TensorTrain.ones(C.row_shape)).round(OPERATOR_RTOL)
+    odd = np.arange(1, 40, 2)
+    exact = 0.5 - np.sum(16 * (-1.0) ** (odd // 2) / (np.pi * odd) ** 3 / np.cosh(np.pi * odd / 2))
+    return Diffusion(A, unit_source(C, n_axes=2), C, exact)
 
 
 def heisenberg_cylinder(length, circumference):
@@ -167,6 +193,25 @@ def bench_solve(modes=12, size=64):
 
     rows = [compare("Poisson", 0), compare("convection 10", 10), compare("convection 100", 100)]
     print_table(["ttalg / torchTT", "seconds", "residual", "largest rank", "faster by"], rows)
+
+
+def bench_diffusion():
+    """Operators of high rank. The error of u at the free corner includes that of the discretization."""
+    cases = [
+        ("line, 2^40 points", oscillating_diffusion, 40, 1e-8),
+        ("line, 2^40 points", oscillating_diffusion, 40, 1e-10),
+        ("square, 2^10 by 2^10 points", plane_diffusion, 10, 1e-6),
+        ("square, 2^20 by 2^20 points", plane_diffusion, 20, 1e-6),
+    ]
+    rows = []
+    for name, build, bits, rtol in cases:
+        problem = build(bits)
+        seconds, v = best_time(partial(ttalg.solve, problem.A, problem.b, rtol), repeats=1)
+        error = abs(problem.free_end_value(v) / problem.exact - 1)
+        rows.append(
+            [name, max(problem.A.ranks), f"{rtol:.0e}", f"{seconds:.1f}", max(v.ranks), f"{error:.0e}"]
+        )
+    print_table(["domain", "rank of A", "rtol", "seconds", "rank of v", "error of u"], rows)
 
 
 def bench_eigsh(sites=64, max_sweeps=12):
@@ -241,6 +286,40 @@ def bench_heisenberg(sites=60, rank=64):
     print_table([f"{sites} spins", "seconds", "energy", "gap"], rows)
 
 
+def bench_cylinder(length=6, circumference=4, rank=256):
+    """TeNPy conserves Sz, which ttalg does not use. It runs for three sweeps and for four."""
+    from tenpy.algorithms.dmrg import TwoSiteDMRGEngine
+    from tenpy.models.spins import SpinModel
+    from tenpy.networks.mps import MPS
+
+    def tenpy_energy(sweeps, threads):
+        lattice = {"lattice": "Square", "Lx": length, "Ly": circumference, "bc_y": "cylinder"}
+        model = SpinModel({**lattice, "Jx": 1, "Jy": 1, "Jz": 1, "conserve": "Sz"})
+        neel = MPS.from_lat_product_state(model.lat, [[["up"], ["down"]], [["down"], ["up"]]])
+        options = {
+            "chi_list": {0: rank // 8, 1: rank // 2, 2: rank},
+            "trunc_params": {"svd_min": 1e-10},
+            "mixer": True,
+            "mixer_params": {"disable_after": 2},
+            "min_sweeps": sweeps - 1,  # TeNPy stops once it has exceeded these.
+            "max_sweeps": sweeps - 1,
+            "max_trunc_err": 1,
+        }
+        with BLAS.limit(limits=threads):
+            _, state = TwoSiteDMRGEngine(neel, model, options).run()
+        return model.H_MPO.expectation_value(state)
+
+    runs = {}
+    for sweeps in (3, 4):
+        timings = [best_time(partial(tenpy_energy, sweeps, threads), repeats=1) for threads in THREAD_COUNTS]
+        runs[f"TeNPy, {sweeps} sweeps"] = fastest(timings)
+    H = heisenberg_cylinder(length, circumference)
+    with ignoring_convergence_warnings():
+        runs["eigsh"] = best_time(lambda: ttalg.eigsh(H, max_rank=rank, rng=0)[0], repeats=2)
+    rows = [[name, f"{seconds:.1f}", f"{energy:.9f}"] for name, (seconds, energy) in runs.items()]
+    print_table([f"{length} by {circumference} spins", "seconds", "energy"], rows)
+
+
 def bench_quench(sites=32, time=3, rank=64):
     """Free fermions give the exact spins. TeNPy also runs with its symmetry, which ttalg cannot use."""
     from tenpy.algorithms.tdvp import TwoSiteTDVPEngine
@@ -284,10 +363,14 @@ def bench_others():
     rng = np.random.default_rng(0)
     terms = [(rng.normal(), {i: a, j: b}) for i in range(100) for j in range(i) for a, b in HEISENBERG]
     state = ttalg.TensorTrain.random((2,) * 200, 32, rng=0)
+    couplings = [(-4 / (j - i) ** 3, {i: SZ, j: SZ}) for j in range(28) for i in range(j)]
+    fields = [(-2, {i: UP + UP.T}) for i in range(28)]
+    dipolar = ttalg.TTMatrix.from_terms((2,) * 28, couplings + fields).round(1e-8)
     laplacian = ttalg.qtt.laplacian(30)
     work = {
         "from_terms, Heisenberg chain of 1,000 spins": lambda: spin_chain(1000, HEISENBERG),
         "from_terms, 14,850 terms on all pairs of 100": lambda: ttalg.TTMatrix.from_terms((2,) * 100, terms),
+        "eigsh, 28 Ising spins with couplings of 1 / distance^3": lambda: ttalg.eigsh(dipolar, rng=0),
         "correlations, 200 modes of rank 32": lambda: ttalg.correlations(state, SZ, SZ),
         "solve gives up on 2^30 points": lambda: ttalg.solve(laplacian, ttalg.TensorTrain.ones((2,) * 30)),
     }
@@ -298,12 +381,13 @@ def bench_others():
 
 BENCHMARKS = {
     "solve": bench_solve,
+    "diffusion": bench_diffusion,
     "eigsh": bench_eigsh,
     "heisenberg": bench_heisenberg,
+    "cylinder": bench_cylinder,
     "quench": bench_quench,
     "others": bench_others,
 }
 
 if __name__ == "__main__":
-    for benchmark_name in sys.argv[1:] or BENCHMARKS:
-        BENCHMARKS[benchmark_name]()
+    run_parts(__doc__, BENCHMARKS)

@@ -114,7 +114,13 @@ class Iterate(NamedTuple):
 
 
 class Monitor:
-    """The stopping rule, with the progress bar and the callback."""
+    """The stopping rule, with the progress bar and the callback.
+
+    Attributes
+    ----------
+    is_stopped : bool
+        Whether the callback has ended a run.
+    """
 
     def __init__(self, max_sweeps: int, callback: Callback | None, verbose: bool | None) -> None:
         check_integer("max_sweeps", max_sweeps)
@@ -122,6 +128,7 @@ class Monitor:
         self._max_sweeps = max_sweeps
         self._callback = callback
         self._verbose = verbose
+        self.is_stopped = False
         self._sweep_count = 0
         self._start_time = time.perf_counter()
 
@@ -139,7 +146,8 @@ class Monitor:
             for _, last in zip(range(self._max_sweeps), with_serial_blas(iterates)):
                 self._sweep_count += 1
                 advance(f"error {last.error:.1e}, rank {max(last.ranks, default=1)}")
-                if self._callback_requests_stop(last) or last.error <= rtol:
+                self.is_stopped = self._callback_requests_stop(last)
+                if self.is_stopped or last.error <= rtol:
                     return last, None
                 log_errors.append(math.log(last.error))
                 # Where the method has detected a limit, one sweep without progress confirms the limit.

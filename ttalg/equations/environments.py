@@ -30,6 +30,7 @@ import numpy as np
 
 from ttalg._util.types import Array
 from ttalg.linalg import Scaled, qr, triangular_factor
+from ttalg.linalg.scaled import ZERO_EXPONENT, magnitudes
 from ttalg.train.matrix import TTMatrix
 from ttalg.train.ops.matrix_products import apply_core_matrices, core_as_matrix
 from ttalg.train.tensor_train import TensorTrain
@@ -43,6 +44,9 @@ BOUNDARY = Scaled(np.ones((1, 1, 1)), np.zeros((1, 1, 1), np.int64))
 
 UNIT_CORE = np.ones((1, 1, 1))
 """A train is treated as a matrix of one column. It multiplies the scalar 1, whose cores are all this one."""
+
+_SMALLEST_NORMAL = np.finfo(float).tiny
+"""The reciprocal of a smaller number may overflow."""
 
 
 def as_matrix_cores(term: TTMatrix | TensorTrain) -> list[Scaled[Array]]:
@@ -121,4 +125,8 @@ def compress_or_sketch(
 def _with_rows(environment: Environment, rows: Array) -> Environment:
     """`environment` with its mantissa replaced by these unfolded `rows`, and its exponents renormalized."""
     mantissa = rows.reshape(-1, *environment.mantissa.shape[1:])
-    return Scaled.of(Scaled(mantissa, environment.exponent), axis=(0, 2))
+    # This is `Scaled.of` along the axes 0 and 2, which takes three to five times as long at high ranks.
+    peaks = magnitudes(mantissa).max(axis=0).max(axis=1).reshape(1, -1, 1)
+    _, shifts = np.frexp(np.maximum(peaks, _SMALLEST_NORMAL))
+    exponents = np.where(peaks > 0, np.maximum(environment.exponent + shifts, ZERO_EXPONENT), ZERO_EXPONENT)
+    return Scaled(mantissa * np.ldexp(1.0, -shifts), exponents)

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from ttalg._util.threads import map_batches
 from ttalg._util.types import Array
 from ttalg.equations.bases import left_singular_pairs, side_by_side
 from ttalg.equations.environments import Environment, propagate_exponents
@@ -31,8 +32,14 @@ _RANK_RESOLUTION = 32
 _MIN_ENTRIES_FOR_SINGLE_PRECISION = 2**14
 """A product with fewer intermediate entries is dominated by overhead, which precision does not change."""
 
+_MIN_ENTRIES_FOR_THREADS = 2**20
+"""A product with this many intermediate entries takes milliseconds, which is worth dividing among threads."""
+
 _SINGLE_PRECISION_ERROR = 8 * float(np.finfo(np.float32).eps)
 """The error of a product in single precision, relative to the largest term."""
+
+_ERROR_MARGIN = 10
+"""That error is harmless if a tolerance exceeds it by this factor."""
 
 
 class Truncation(NamedTuple):
@@ -96,7 +103,8 @@ class LocalOperator:
         mode_sizes = [core.shape[2] for core in self._cores]
         self.shape = (self._left.shape[2], *mode_sizes, right.mantissa.shape[2])
         self.size = math.prod(self.shape)
-        is_large = self.size * self._left.shape[1] >= _MIN_ENTRIES_FOR_SINGLE_PRECISION
+        self._intermediate_entries = self.size * self._left.shape[1]
+        is_large = self._intermediate_entries >= _MIN_ENTRIES_FOR_SINGLE_PRECISION
         self.approximation_error = _SINGLE_PRECISION_ERROR if is_large else 0.0
 
         # Two cores with modes of size 2 take as many operations merged as apart, and half the passes.
@@ -135,17 +143,34 @@ class LocalOperator:
         product = self._multiply(self._single_precision_steps, _in_single(vectors))
         return product.astype(np.result_type(product, float))
 
+    def within(self, tolerance: float, vectors: Array) -> Array:
+        """The product by `approximate` if its error is far below `tolerance`, and otherwise the plain one."""
+        norm = np.linalg.norm(vectors)
+        if 0 < _ERROR_MARGIN * self.approximation_error * norm < tolerance:
+            return np.asarray(norm * self.approximate(vectors / norm))
+        return self(vectors)
+
     def _multiply(self, steps: Sequence[Array], vectors: Array) -> Array:
         """Apply the matrices in `steps`: the left environment, the cores of A, and the right environment."""
         first, *middle, last = steps
         leading = first.shape[1]
         trailing = self.size // leading
         # An absorbed core takes its column index before the left rank. Otherwise that axis has length 1.
-        block = vectors.reshape(-1, self.shape[0], leading // self.shape[0], trailing).swapaxes(1, 2)
-        block = first @ block.reshape(-1, leading, trailing)
-        block = apply_core_matrices(middle, self._column_sizes, block.reshape(-1, self.shape[-1]))
-        block = block.reshape(-1, last.shape[1]) @ last.T
-        return np.reshape(block, (*vectors.shape[:-1], -1))
+        columns = vectors.reshape(-1, self.shape[0], leading // self.shape[0], trailing).swapaxes(1, 2)
+        columns = columns.reshape(-1, leading, trailing)
+        rows = range(len(self._left))
+        stride = len(first) // len(rows)
+
+        def multiply_rows(batch: Sequence[int]) -> Array:
+            """The part of the product in these consecutive rows of the left environment."""
+            block = first[batch[0] * stride : (batch[-1] + 1) * stride] @ columns
+            block = apply_core_matrices(middle, self._column_sizes, block.reshape(-1, self.shape[-1]))
+            block = block.reshape(-1, last.shape[1]) @ last.T
+            return np.reshape(block, (*vectors.shape[:-1], -1))
+
+        if self._intermediate_entries < _MIN_ENTRIES_FOR_THREADS:
+            return multiply_rows(rows)
+        return np.concatenate(map_batches(multiply_rows, rows), axis=-1)
 
     def factors(self) -> list[Array]:
         """The operator as the cores of a small TT-matrix, whose first and last are the environments."""
@@ -182,11 +207,9 @@ class LocalOperator:
         @cache
         def truncated_to(rank: int) -> Truncation:
             discarded = np.reshape(u[:, rank:] @ coordinates[:, rank:], vectors.shape)
-            norm = discarded_norms[rank]
-            if norm < np.finfo(float).tiny:  # Nothing is discarded, so the product is zero too.
+            if rank == u.shape[1]:  # Nothing is discarded, so the product is zero too.
                 return Truncation(u[:, :rank], discarded, added_residual=discarded)
-            is_error_harmless = 10 * self.approximation_error * norm < tolerance
-            product = norm * self.approximate(discarded / norm) if is_error_harmless else self(discarded)
+            product = self.within(tolerance, discarded)
             return Truncation(u[:, :rank], discarded, product - shifts * discarded)
 
         def added_norm(rank: int) -> float:

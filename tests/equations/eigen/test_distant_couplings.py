@@ -7,6 +7,7 @@ import ttalg
 from operator_cases import HEISENBERG, NUMBER, X, Z, neighbours, second_difference, sum_of_terms
 from ttalg import ConvergenceWarning, TTMatrix
 from ttalg.equations.eigen.dmrg import DmrgSweeps
+from ttalg.equations.eigen.excitations import _ExcitationSweeps
 from ttalg.equations.eigen.locality import couples_distant_modes
 
 LOWER = np.eye(2, k=1)
@@ -74,6 +75,44 @@ def test_expansion_builds_a_correlation_that_the_start_lacks(rng):
 def test_a_cap_that_excludes_the_lowest_sector_is_reported(max_rank):
     with pytest.warns(ConvergenceWarning, match="max_rank"):
         ttalg.eigsh(NESTED_PAIRS, max_rank=max_rank, rng=0)
+
+
+def test_a_provisional_search_is_repeated_before_convergence_is_claimed(monkeypatch):
+    """At rank 1, the trials and the first search all end in the vacuum, which is an exact eigenvector."""
+    monkeypatch.setattr("ttalg.equations.eigen.multistart._TRIAL_RANKS", [1, 1, 1])
+    monkeypatch.setattr("ttalg.equations.eigen.multistart._JOINT_REFINEMENT_RANKS", [1])
+    monkeypatch.setattr("ttalg.equations.eigen.excitations._MIN_CAP", 1)
+    monkeypatch.setattr("ttalg.equations.eigen.excitations._PROVISIONAL_CAP_DIVISOR", 256)
+    records = []
+    value, _ = ttalg.eigsh(NESTED_PAIRS, rng=0, callback=lambda x, record: records.append(record))
+    first_converged = next(record for record in records if record.error <= 1e-6)
+    assert first_converged.value == pytest.approx(0, abs=1e-8)
+    assert value == pytest.approx(-0.08, abs=1e-8)
+
+    with pytest.warns(ConvergenceWarning, match="a better value may exist"):
+        stopped_value, _ = ttalg.eigsh(NESTED_PAIRS, rng=0, callback=lambda x, record: record.error <= 1e-6)
+    assert stopped_value == first_converged.value
+
+
+def test_a_run_that_ends_at_its_cap_searches_only_at_a_lower_rank(monkeypatch):
+    monkeypatch.setattr("ttalg.equations.eigen.excitations._MIN_CAP", 8)
+    monkeypatch.setattr("ttalg.equations.eigen.multistart._TRIAL_RANKS", [4, 4, 4])
+    sites = 12
+    bonds = [(i, (i + step) % sites) for i in range(sites) for step in (1, 4)]
+    matrix = TTMatrix.from_terms((2,) * sites, [(1, {i: a, j: b}) for i, j in bonds for a, b in HEISENBERG])
+    ranks = {DmrgSweeps: [], _ExcitationSweeps: []}
+    sweep = DmrgSweeps.sweep
+
+    def recorded(sweeps):
+        sweep(sweeps)
+        ranks.get(type(sweeps), []).append(max(len(core) for core in sweeps.cores[1:]))
+
+    monkeypatch.setattr(DmrgSweeps, "sweep", recorded)
+    with pytest.warns(ConvergenceWarning, match="max_rank"):
+        ttalg.eigsh(matrix, max_rank=36, rng=0)
+    assert max(ranks[_ExcitationSweeps]) == 9
+    assert max(ranks[DmrgSweeps]) == 36
+    assert len(ranks[DmrgSweeps]) <= 3
 
 
 def test_stagnation_is_not_attributed_to_rounding(monkeypatch):

@@ -45,7 +45,7 @@ NOISE_MARGIN = 100
 """A difference is significant if it exceeds the rounding error by this factor."""
 
 _MIN_SKETCH_SIZE = 16
-"""A sketch has this many rows, or the rank if that is higher. It bounds the directions that one step adds."""
+"""The fewest rows of a sketch. It has more if the rank may grow by more, up to twice its present value."""
 
 
 class Eigenpair(NamedTuple):
@@ -144,7 +144,9 @@ class DmrgSweeps(Sweeps):
 
     def _solve(self, local: Array, weights: Array, tolerance: float) -> LocalEigenpairs:
         """The lowest eigenpairs of this step's operator, from the current vectors."""
-        return lowest_eigenpairs(self._step_operator, local, weights, tolerance)
+        # The values of a sweep are those of its last step, which updates a single core.
+        is_single_core = len(self._step_operator.shape) == 3
+        return lowest_eigenpairs(self._step_operator, local, weights, tolerance, needs_values=is_single_core)
 
     def _record_spectrum(self, local_values: Array, count: int) -> None:
         """Update `values` and `rounding_error` from the local operator's Ritz values, and keep those."""
@@ -168,8 +170,9 @@ class DmrgSweeps(Sweeps):
     def split(self, k: int, local: Array) -> Array:
         """Step 2: split off core k by a truncated SVD. Then expand its basis."""
         scale = self._scale
-        # The truncation need not be much more exact than the solution is.
-        tolerance = max(self.truncation_tolerance / scale, self._solver_residual / 10, EPS)
+        # The truncation need not be much more exact than the solution is, or than a cap just before it was.
+        unavoidable = max(self._solver_residual / 10, self._capped_residual / (4 * scale))
+        tolerance = max(self.truncation_tolerance / scale, unavoidable, EPS)
         shifts = self.values[:, None] / scale
         basis, discarded, added_residual = self._step_operator.truncate(
             local, tolerance, self.caps[k], shifts, self.truncation_weights[: len(local), None]
@@ -190,10 +193,16 @@ class DmrgSweeps(Sweeps):
         """Step 3: enlarge `basis` until it misses no more of the residuals than a truncation may add."""
         if not self.keeps_unprojected or basis.shape[1] == len(basis):
             return basis
+        available = min(self.caps[k], len(basis)) - basis.shape[1]
+        threshold = max(self.truncation_tolerance, NOISE_MARGIN * self.rounding_error)
+        # At the cap nothing is added, and the product serves only the estimate of the residual.
+        negligible = threshold if available > 0 else max(threshold, self.estimated_residual)
         sketched = self._step_operator.with_right(self.unprojected[k + self.width][MATRIX])
+        negligible = float(Scaled(negligible, -sketched.exponent))
         # The residual is A x - value x. The basis already contains x, so A x gives the same new directions.
-        products = sketched(vectors).reshape(len(vectors), len(basis), -1)
-        directions, mantissas = new_directions(basis, side_by_side(products))
+        products = sketched.within(negligible, vectors)
+        unfoldings = side_by_side(products.reshape(len(vectors), len(basis), -1))
+        directions, mantissas = new_directions(basis, unfoldings, negligible / math.sqrt(len(basis)))
         singular_values = np.asarray(Scaled(mantissas, sketched.exponent).unscaled())
 
         tail_norms = np.hypot.accumulate(singular_values[::-1])[::-1]
@@ -201,13 +210,12 @@ class DmrgSweeps(Sweeps):
         missed_residual = tail_norms[0] / math.sqrt(len(self.cores))
         self.estimated_residual = math.hypot(self.estimated_residual, missed_residual)
 
-        threshold = max(self.truncation_tolerance, NOISE_MARGIN * self.rounding_error)
         needed = int(np.count_nonzero(tail_norms > threshold))
-        available = min(self.caps[k], len(basis)) - basis.shape[1]
         return enlarged(basis, directions[:, : min(needed, available)])
 
     def _next_unprojected(self, k: int) -> list[Environment]:
-        size = max(_MIN_SKETCH_SIZE, self.cores[k].shape[2])
+        rank = self.cores[k].shape[2]
+        size = max(_MIN_SKETCH_SIZE, min(rank, self.caps[k] - rank))
         return sketch(self._extend(k, self.unprojected[k]), size, self._rng)
 
     def eigenpairs(self) -> list[Eigenpair]:

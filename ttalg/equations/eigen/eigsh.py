@@ -23,9 +23,9 @@ from ttalg.equations.convergence import (
 )
 from ttalg.equations.eigen.dmrg import NOISE_MARGIN, DmrgSweeps, Eigenpair, sorted_by_value
 from ttalg.equations.eigen.energy_scale import SpectralMoments
-from ttalg.equations.eigen.excitations import search_excitations
+from ttalg.equations.eigen.excitations import Verdict, search_excitations
 from ttalg.equations.eigen.locality import couples_distant_modes
-from ttalg.equations.eigen.multistart import multistart
+from ttalg.equations.eigen.multistart import SearchResult, multistart
 from ttalg.equations.eigen.refinement import refine
 from ttalg.equations.operands import check_operands, in_double, mean_eigenvalue, rms_singular_value
 from ttalg.equations.sweeps import trimmed
@@ -131,13 +131,29 @@ def eigsh(
         _check_hermitian(A, dtype)
         _check_range(A, dtype)
         is_long_range = couples_distant_modes(A)
-        start = _find_start(A, guesses, n_wanted, rtol, max_rank, generator, is_long_range)
-        vectors = [pair.vector for pair in start.pairs]
-        sweeps = DmrgSweeps(A, vectors, caps, n_wanted, generator, expands=is_long_range)
-        sweeps.nearby_level = start.nearby_level
+        candidates = _find_start(A, guesses, n_wanted, generator, is_long_range)
 
-    iterates = refine(A, sweeps, start.pairs[:n_wanted], rtol, dtype)
-    last, shortfall = monitor.run((_as_requested(iterate, k, sign, dtype) for iterate in iterates), rtol)
+    def search(is_thorough: bool) -> _Start:
+        with serial_blas():
+            return _search_further(A, candidates, n_wanted, rtol, max_rank, generator, is_thorough)
+
+    def converge(start: _Start) -> tuple[DmrgSweeps, Iterate, Shortfall | None]:
+        vectors = [pair.vector for pair in start.found.pairs]
+        with serial_blas():
+            sweeps = DmrgSweeps(A, vectors, caps, n_wanted, generator, expands=is_long_range)
+        sweeps.nearby_level = start.found.nearby_level
+        iterates = refine(A, sweeps, start.found.pairs[:n_wanted], rtol, dtype)
+        last, shortfall = monitor.run((_as_requested(iterate, k, sign, dtype) for iterate in iterates), rtol)
+        return sweeps, last, shortfall
+
+    start = search(is_thorough=False) if is_long_range else candidates
+    sweeps, last, shortfall = converge(start)
+    has_run_out = shortfall in (Shortfall.MAX_RANK, Shortfall.MAX_SWEEPS)
+    if start.verdict.is_provisional and not has_run_out and not monitor.is_stopped:
+        start = search(is_thorough=True)
+        if _is_improvement(A, start.upper_bounds, sweeps.values, start.found.nearby_level, rtol):
+            sweeps, last, shortfall = converge(start)
+
     diagnosis = _diagnose(A, sweeps, start, last, shortfall, rtol, caps)
     if diagnosis is not None:
         message, reached = diagnosis
@@ -193,50 +209,57 @@ class _Start(NamedTuple):
 
     Attributes
     ----------
-    pairs : list of Eigenpair
-        All candidates, ascending.
+    found : SearchResult
+        Its pairs are all the candidates.
     upper_bounds : (n_wanted,) array
         The best upper bounds on the wanted eigenvalues.
-    nearby_level, is_confirmed
-        As in `SearchResult`.
-    doubt : Shortfall or None
-        Why the search among the excitations may have missed a lower value.
+    verdict : Verdict
+        That of the search among the excitations.
     """
 
-    pairs: list[Eigenpair]
+    found: SearchResult
     upper_bounds: Array
-    nearby_level: float
-    is_confirmed: bool
-    doubt: Shortfall | None
+    verdict: Verdict
 
 
 def _find_start(
+    A: TTMatrix, guesses: Sequence[TensorTrain], n_wanted: int, rng: np.random.Generator, is_long_range: bool
+) -> _Start:
+    """Candidates from random starts and from the user's guesses."""
+    found = multistart(A, n_wanted, rng, is_long_range)
+    guessed = [_rayleigh_pair(A, guess) for guess in guesses if guess._norm()]
+    pairs = sorted_by_value([*found.pairs, *guessed])
+    upper_bounds = np.array([pair.value for pair in found.pairs])
+    # The guesses need not be orthogonal, so their Rayleigh quotients bound only the lowest eigenvalue.
+    upper_bounds[0] = pairs[0].value
+    return _Start(found._replace(pairs=pairs), upper_bounds, Verdict())
+
+
+def _search_further(
     A: TTMatrix,
-    guesses: Sequence[TensorTrain],
+    start: _Start,
     n_wanted: int,
     rtol: float,
     max_rank: Ranks | None,
     rng: np.random.Generator,
-    is_long_range: bool,
+    is_thorough: bool,
 ) -> _Start:
-    """Candidates from random starts, from the user's guesses and, if needed, from their excitations."""
-    found = multistart(A, n_wanted, rng, is_long_range)
-    upper_bounds = np.array([pair.value for pair in found.pairs])
-    guessed = [_rayleigh_pair(A, guess) for guess in guesses if guess._norm()]
-    pairs = sorted_by_value([*found.pairs, *guessed])
-    doubt = None
-    if is_long_range:
-        found, doubt = search_excitations(A, found._replace(pairs=pairs), n_wanted, rtol, max_rank, rng)
-        searched_values = np.array([pair.value for pair in found.pairs])
-        lowest = searched_values[0]
-        spacing = min(found.nearby_level - lowest, SpectralMoments(A).extent(lowest))
-        # The searched vectors have high ranks, so they are worth keeping only for a lower value.
-        if np.any(upper_bounds - searched_values > rtol * spacing):
-            upper_bounds = np.minimum(upper_bounds, searched_values)
-            pairs = sorted_by_value([*found.pairs, *pairs])
-    # The guesses need not be orthogonal, so their Rayleigh quotients bound only the lowest eigenvalue.
-    upper_bounds[0] = pairs[0].value
-    return _Start(pairs, upper_bounds, found.nearby_level, found.is_confirmed, doubt)
+    """`start`, with the candidates from a search among its excitations."""
+    found, verdict = search_excitations(A, start.found, n_wanted, rtol, max_rank, rng, is_thorough)
+    searched_values = np.array([pair.value for pair in found.pairs])
+    pairs = start.found.pairs
+    upper_bounds = start.upper_bounds
+    # The searched vectors have high ranks, so they are worth keeping only for a lower value.
+    if _is_improvement(A, searched_values, upper_bounds, found.nearby_level, rtol):
+        upper_bounds = np.minimum(upper_bounds, searched_values)
+        pairs = sorted_by_value([*found.pairs, *pairs])
+    return _Start(found._replace(pairs=pairs), upper_bounds, verdict)
+
+
+def _is_improvement(A: TTMatrix, new: Array, old: Array, nearby_level: float, rtol: float) -> bool:
+    """Whether some `new` value is below the `old` one by more than `rtol` times the spacing of the levels."""
+    spacing = min(nearby_level - new[0], SpectralMoments(A).extent(new[0]))
+    return bool(np.any(old - new > rtol * spacing))
 
 
 def _rayleigh_pair(A: TTMatrix, guess: TensorTrain) -> Eigenpair:
@@ -291,14 +314,14 @@ def _diagnose(
 
     # Truncation can leave an exact eigenvector that is not the lowest. Its residual does not show that, but
     # its value is above a bound that the start gave.
-    doubt = start.doubt
+    doubt = start.verdict.doubt
     accuracy = max(rtol * (mean_eigenvalue(A).real - sweeps.values[0]), NOISE_MARGIN * rounding_error)
     if np.any(sweeps.values - start.upper_bounds > accuracy):
-        doubt = _cap_or_stagnation(A, sweeps.n_wanted, caps, start.pairs[0].vector.ranks)
+        doubt = _cap_or_stagnation(A, sweeps.n_wanted, caps, start.found.pairs[0].vector.ranks)
     if doubt is not None and last.error <= rtol:
         return f"eigsh converged to {last.value}, but a better value may exist. {doubt.value}", last.error
 
-    if not start.is_confirmed:
+    if not start.found.is_confirmed:
         message = (
             "eigsh reached its result from only one of its random starts, so a better one may exist. "
             "Compare several rng."

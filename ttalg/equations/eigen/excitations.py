@@ -15,6 +15,10 @@ sector may differ by one particle that distant modes share. These sweeps reach i
 The random guesses would fill a degenerate eigenspace with vectors of ever higher rank. A proximal term
 prevents that (see `proximal`).
 
+At high ranks the search costs many times as much as the main sweeps. So it is first run at a fraction of
+max_rank. If it reaches that cap and does not settle soon, it is repeated at max_rank. If it does settle, its
+result is provisional, and `eigsh` repeats it at max_rank only before it claims convergence.
+
 Sources: White, "Density matrix renormalization group algorithms with a single center site", Phys. Rev. B 72
 (2005); Hubig, McCulloch, Schollwoeck and Wolf, "Strictly single-site DMRG algorithm with subspace expansion",
 Phys. Rev. B 91 (2015).
@@ -23,11 +27,12 @@ Phys. Rev. B 91 (2015).
 import math
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ttalg._util.types import Array
-from ttalg.equations.bases import enlarged, new_directions, side_by_side
+from ttalg.equations.bases import enlarged, left_singular_pairs, new_directions, side_by_side
 from ttalg.equations.convergence import Shortfall
 from ttalg.equations.eigen.dmrg import (
     NOISE_MARGIN,
@@ -57,6 +62,12 @@ _DISCARDED_NORMS = (3e-2, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-5, 
 _MIN_SWEEPS = 3
 """The order of the values counts as settled only after this many sweeps."""
 
+_MIN_PROVISIONAL_SWEEPS = 2
+"""The same for a search whose result is provisional anyway."""
+
+_PROVISIONAL_CAP_DIVISOR = 4
+"""At max_rank divided by this, the whole search costs less than one main sweep at max_rank."""
+
 _MIN_CAP = 32
 """A lower max_rank caps the final result, but not these sweeps, whose guard vectors need the rank."""
 
@@ -82,6 +93,21 @@ _SETTLED_FRACTION = 0.25
 """A value has settled if a sweep changes it by at most this fraction of its gap."""
 
 
+class Verdict(NamedTuple):
+    """How far the result of a search can be trusted.
+
+    Attributes
+    ----------
+    doubt : Shortfall or None
+        Why lower eigenvalues may exist.
+    is_provisional : bool
+        Whether the search reached a cap that a thorough one would exceed.
+    """
+
+    doubt: Shortfall | None = None
+    is_provisional: bool = False
+
+
 def search_excitations(
     A: TTMatrix,
     found: SearchResult,
@@ -89,19 +115,28 @@ def search_excitations(
     rtol: float,
     max_rank: Ranks | None,
     rng: np.random.Generator,
-) -> tuple[SearchResult, Shortfall | None]:
-    """The lowest among the pairs `found` so far and their excitations, and why lower ones may exist, if so.
+    is_thorough: bool,
+) -> tuple[SearchResult, Verdict]:
+    """The lowest among the pairs `found` so far and their excitations, and the verdict on them.
 
     If `found` is not confirmed, its runner-up is searched too, and confirms it by leading to the same values.
     """
-    pairs, doubt = _descend(A, found.pairs, found.nearby_level, n_wanted, rtol, max_rank, rng)
+    full_cap = sys.maxsize if max_rank is None else max(int(np.max(max_rank)), _MIN_CAP)
+    cap = full_cap if is_thorough else max(full_cap // _PROVISIONAL_CAP_DIVISOR, _MIN_CAP)
+
+    def descend(starts: Sequence[Eigenpair]) -> tuple[list[Eigenpair], Verdict]:
+        return _descend(A, starts, found.nearby_level, n_wanted, rtol, cap, full_cap, rng)
+
+    pairs, verdict = descend(found.pairs)
     if found.is_confirmed:
-        return found._replace(pairs=pairs), doubt
-    other_pairs, other_doubt = _descend(A, found.runner_up, found.nearby_level, n_wanted, rtol, max_rank, rng)
+        return found._replace(pairs=pairs), verdict
+    other_pairs, other_verdict = descend(found.runner_up)
     is_confirmed = agree_within_residuals(pairs, other_pairs)
+    is_provisional = verdict.is_provisional or other_verdict.is_provisional
     if sum_of_values(other_pairs) < sum_of_values(pairs):
-        return found._replace(pairs=other_pairs, is_confirmed=is_confirmed), other_doubt
-    return found._replace(pairs=pairs, is_confirmed=is_confirmed), doubt
+        pairs = other_pairs
+        verdict = other_verdict
+    return found._replace(pairs=pairs, is_confirmed=is_confirmed), Verdict(verdict.doubt, is_provisional)
 
 
 def _descend(
@@ -110,17 +145,19 @@ def _descend(
     nearby_level: float,
     n_wanted: int,
     rtol: float,
-    max_rank: Ranks | None,
+    cap: int,
+    full_cap: int,
     rng: np.random.Generator,
-) -> tuple[list[Eigenpair], Shortfall | None]:
+) -> tuple[list[Eigenpair], Verdict]:
     """Sweep from `starts`, with ever finer truncation, until the order of the values settles.
 
     `nearby_level` is an upper bound on an eigenvalue a few distinct levels above the wanted ones, or infinity
     if none is known. Its distance from the lowest value is the spacing that the sweeps must resolve. It stays
     fixed here, since the unconverged vectors of one degenerate level would look like close, distinct levels.
+
+    The ranks are limited to `cap`, which may be below the `full_cap` of a thorough search.
     """
     n_modes = len(A.cores)
-    cap = sys.maxsize if max_rank is None else max(int(np.max(max_rank)), _MIN_CAP)
     vectors = [pair.vector for pair in starts]
     sweeps = _ExcitationSweeps(A, vectors, [cap] * (n_modes - 1), n_wanted, rng, expands=True)
     sweeps.weights = np.ones(n_wanted + _N_GUARDS)
@@ -129,6 +166,7 @@ def _descend(
     moments = SpectralMoments(A)
     lowest = starts[0].value
     history = []
+    is_provisional = False
     doubt: Shortfall | None = Shortfall.UNSETTLED
     for discarded_norm in _DISCARDED_NORMS:
         # The standard deviation misses a term that acts on few states, but the extent may show it.
@@ -144,12 +182,19 @@ def _descend(
         if np.ptp(sweeps.values) <= sweeps.resolution:
             # The guard vectors are all in the wanted level, so there is no gap for finer sweeps to resolve.
             negligible = max(negligible, sweeps.resolution)
-        if len(history) >= _MIN_SWEEPS and _has_settled(history[-2], history[-1], n_wanted, negligible):
+        if cap < full_cap and any(len(core) >= cap for core in sweeps.cores[1:]):
+            is_provisional = True
+        min_sweeps = _MIN_PROVISIONAL_SWEEPS if is_provisional else _MIN_SWEEPS
+        if len(history) >= min_sweeps and _has_settled(history[-2], history[-1], n_wanted, negligible):
             doubt = None
             break
-    if sweeps.is_capped:
+        if is_provisional and len(history) >= _MIN_SWEEPS:  # States drop in and out of too small a basis.
+            return _descend(A, starts, nearby_level, n_wanted, rtol, full_cap, full_cap, rng)
+    if is_provisional:
+        doubt = Shortfall.UNSETTLED
+    elif sweeps.is_capped:
         doubt = Shortfall.MAX_RANK
-    return sweeps.eigenpairs()[:n_wanted], doubt
+    return sweeps.eigenpairs()[:n_wanted], Verdict(doubt, is_provisional)
 
 
 def _has_settled(before: Array, after: Array, n_wanted: int, negligible: float) -> bool:
@@ -204,7 +249,10 @@ class _ExcitationSweeps(DmrgSweeps):
             guesses = np.vstack([local, self._excited_guess(local, self._step_operator.shape)])
             # The excited guess must relax before it can compete. `tolerance` could end that too soon, so
             # the solver runs until it has reduced the residual by its fixed factor, or to rounding error.
-            guesses = lowest_eigenpairs(operator, guesses, np.ones(len(guesses)), _NOISE).vectors
+            relaxed = lowest_eigenpairs(operator, guesses, np.ones(len(guesses)), _NOISE)
+            guesses = relaxed.vectors
+            if relaxed.residual <= tolerance and len(guesses) >= len(weights):
+                return operator.without_proximal_term(relaxed._replace(vectors=guesses[: len(weights)]))
         solution = lowest_eigenpairs(operator, guesses, weights, max(tolerance, _NOISE))
         return operator.without_proximal_term(solution)
 
@@ -238,7 +286,7 @@ class _ExcitationSweeps(DmrgSweeps):
             return basis
         core = side_by_side(unfoldings).reshape(*self._step_operator.shape[:2], -1)
         images = extend(self.projected[k][MATRIX], self.term_cores[k][MATRIX], core).mantissa
-        directions, singular_values = new_directions(basis, images)
+        directions, singular_values = new_directions(basis, images, _MIN_SINGULAR_VALUE)
         needed = int(np.count_nonzero(singular_values > _MIN_SINGULAR_VALUE))
         available = self.caps[k] - basis.shape[1]
         if needed > available:
@@ -248,7 +296,7 @@ class _ExcitationSweeps(DmrgSweeps):
     def _add_excitations(self, k: int, basis: Array, unfoldings: Array) -> Array:
         """`basis`, enlarged by single-site excitations up to mode k. Their operators move past core k."""
         left_rank, mode_size, _ = self._step_operator.shape
-        u, singular_values, _ = svd(side_by_side(unfoldings))
+        u, singular_values = left_singular_pairs(side_by_side(unfoldings), _MIN_SINGULAR_VALUE)
         dominant = u[:, : truncation_rank(singular_values, _MIN_SINGULAR_VALUE)]
         available = min(_MAX_EXCITATION_RANK, self.caps[k] - basis.shape[1])
         n_modes = min(available // dominant.shape[1], self.window)
@@ -263,7 +311,9 @@ class _ExcitationSweeps(DmrgSweeps):
             return np.reshape(images[:n_modes], (-1, *columns.shape))
 
         if n_modes > 0:
-            directions, singular_values = new_directions(basis, side_by_side(excite(dominant)))
+            directions, singular_values = new_directions(
+                basis, side_by_side(excite(dominant)), _MIN_SINGULAR_VALUE
+            )
             basis = enlarged(basis, directions[:, singular_values > _MIN_SINGULAR_VALUE])
         self._excitation_operators = basis.conj().T @ excite(basis)
         return basis

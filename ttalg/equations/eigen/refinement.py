@@ -34,11 +34,14 @@ _TIGHTENING = 3
 _MIN_CONVERGENCE_RATE = 1 / 30
 """While ranks grow, the convergence rate may seem to be below this, but it does not stay so low."""
 
+_FAR_FROM_RTOL = 10
+"""Once the values have settled at a cap, further sweeps do not lower the residual by this factor."""
+
 _MIN_TRUNCATION_WEIGHT = 1e-4
 """A vector of this weight disturbs the bases of the others by its square, and keeps twelve digits itself."""
 
-_MAX_CHEAP_RANK = 128
-"""Beyond this rank of A x, the exact residual costs about as much as a sweep."""
+_MAX_CHEAP_RANK = 64
+"""Beyond this rank of A x, the exact residual costs over half as much as a sweep."""
 
 
 def refine(
@@ -95,6 +98,8 @@ def refine(
         elif residual > previous_residual / 2:
             step_fraction /= _TIGHTENING  # The truncations cost more than their local residuals showed.
         yield Iterate(vectors, ranks, error, limit, sweeps.values)
+        if limit is Shortfall.MAX_RANK and rate > 0 and error > _FAR_FROM_RTOL * rtol:
+            return  # The values have settled, so no sweep is spent on confirming the limit.
 
 
 def _truncation_weights(values: Sequence[float], mean: float) -> Array:

@@ -90,11 +90,7 @@ def _gmres(
         basis[step] = vector / norm
         directions[step] = precondition(basis[step])
         # Unless the operator is ill-conditioned, single precision is ample for one cycle's reduction.
-        direction_norm = np.linalg.norm(directions[step])
-        if operator.approximation_error * direction_norm < _RESIDUAL_REDUCTION / 10:
-            vector = operator.approximate(directions[step])
-        else:
-            vector = operator(directions[step])
+        vector = operator.within(_RESIDUAL_REDUCTION, directions[step])
         overlaps = (basis[:size] @ vector.conj()).conj()
         vector -= overlaps @ basis[:size]
         norm = float(np.linalg.norm(vector))
