@@ -2,6 +2,9 @@
 
 If the columns of P are the orthonormal basis that the other cores of x span, the local operator is
 ``P^H A P``. It is the contraction of two environments with the cores of A between them (see `environments`).
+
+A product with it is a chain of matrix products, one for each environment and each core. Most of the time of
+a sweep goes there, so a large product is divided among threads, and may be taken in single precision.
 """
 
 import copy
@@ -156,8 +159,8 @@ class LocalOperator:
         leading = first.shape[1]
         trailing = self.size // leading
         # An absorbed core takes its column index before the left rank. Otherwise that axis has length 1.
-        columns = vectors.reshape(-1, self.shape[0], leading // self.shape[0], trailing).swapaxes(1, 2)
-        columns = columns.reshape(-1, leading, trailing)
+        by_index = vectors.reshape(-1, self.shape[0], leading // self.shape[0], trailing)
+        columns = by_index.swapaxes(1, 2).reshape(-1, leading, trailing)
         rows = range(len(self._left))
         stride = len(first) // len(rows)
 
@@ -192,9 +195,10 @@ class LocalOperator:
     ) -> Truncation:
         """Truncate the bond after the first core of each row of `vectors`, to one shared basis.
 
-        The rank is the lowest, up to `cap`, that adds at most `tolerance` to the residuals of the vectors
-        under ``operator - shifts``. Singular values alone cannot decide that, because an ill-conditioned
-        operator amplifies small ones. `weights` are the importance of the rows in the choice of the basis.
+        The rank is about the lowest, up to `cap`, that adds at most `tolerance` to the residuals of the
+        vectors under ``operator - shifts``. Singular values alone cannot decide that, because an
+        ill-conditioned operator amplifies small ones. `weights` are the importance of the rows in the choice
+        of the basis.
         """
         unfoldings = vectors.reshape(len(vectors), math.prod(self.shape[:2]), -1)
         weighted = side_by_side((weights * vectors).reshape(unfoldings.shape))

@@ -1,1 +1,4 @@
-"""Linear systems. `amen` holds the method, and `local_solver` solves its problem for one core."""
+"""Linear systems.
+
+`amen` holds the method, `local_solver` solves its problem for one core, and `residual` checks its result.
+"""

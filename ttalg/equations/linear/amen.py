@@ -130,7 +130,7 @@ def solve(
     Warns
     -----
     ConvergenceWarning
-        If the result misses `rtol`. The message gives its residual and the cause.
+        If the result misses `rtol`. The message gives the cause, and its residual or an upper bound on it.
 
     Examples
     --------
