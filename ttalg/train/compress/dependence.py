@@ -127,6 +127,14 @@ def clear_noise(cores: Sequence[Array], rtol: float | None) -> list[Array]:
     return cleared
 
 
+class _ColumnBasis(NamedTuple):
+    """An unfolded core as ``basis @ coefficients``. The coefficients are None if no column is dependent."""
+
+    basis: Array
+    magnitudes: Array
+    coefficients: Array | None
+
+
 @dataclass
 class EliminationChain:
     """The mutable working copy of a TT-matrix under elimination.
@@ -212,28 +220,41 @@ class EliminationChain:
 
     def _sweep(self, parallel_only: bool) -> None:
         """From left to right, keep the independent columns of each core."""
+        # A translation-invariant operator repeats its cores, and so their decompositions.
+        decompositions: dict[tuple[int, bytes, bytes], _ColumnBasis] = {}
         for k in range(len(self.cores)):
             rank = self.cores[k].shape[-1]
-            matrix, magnitudes = self.unfold(k, rank)
-            decomposition = interpolate_columns(matrix, magnitudes, self.tolerance)
-            if parallel_only:
-                is_combination = np.count_nonzero(decomposition.coefficients, axis=0) > 1
-                decomposition = decomposition.keeping(is_combination)
-            columns, coefficients, has_clear_rank = decomposition
-            if not has_clear_rank:
-                self.has_clear_ranks = False
-            if len(columns) == 0:
+            key = (rank, self.cores[k].tobytes(), self.magnitudes[k].tobytes())
+            if key not in decompositions:
+                decompositions[key] = self._column_basis(k, parallel_only)
+            basis, magnitudes, coefficients = decompositions[key]
+            if basis.shape[1] == 0:
                 self._set_zero()
                 return
-            nonzero_rows = np.flatnonzero(matrix.any(axis=1))
-            if len(nonzero_rows) < len(columns):
-                # Some columns were kept to avoid cancellation. Unit vectors avoid it too, and are fewer.
-                unit_vectors = np.equal.outer(np.arange(len(matrix)), nonzero_rows).astype(matrix.dtype)
-                self._change_basis(k, unit_vectors, abs(unit_vectors), matrix[nonzero_rows])
-            elif len(columns) < rank:
-                self._change_basis(k, matrix[:, columns], magnitudes[:, columns], coefficients)
+            if coefficients is None:
+                self.cores[k] = basis.reshape(self.cores[k].shape)
             else:
-                self.cores[k] = matrix.reshape(self.cores[k].shape)
+                self._change_basis(k, basis, magnitudes, coefficients)
+
+    def _column_basis(self, k: int, parallel_only: bool) -> _ColumnBasis:
+        """Decompose the unfolding of core k, and record whether its rank is clear."""
+        rank = self.cores[k].shape[-1]
+        matrix, magnitudes = self.unfold(k, rank)
+        decomposition = interpolate_columns(matrix, magnitudes, self.tolerance)
+        if parallel_only:
+            is_combination = np.count_nonzero(decomposition.coefficients, axis=0) > 1
+            decomposition = decomposition.keeping(is_combination)
+        columns, coefficients, has_clear_rank = decomposition
+        if not has_clear_rank:
+            self.has_clear_ranks = False
+        (nonzero_rows,) = matrix.any(axis=1).nonzero()
+        if len(nonzero_rows) < len(columns):
+            # Some columns were kept to avoid cancellation. Unit vectors avoid it too, and are fewer.
+            unit_vectors = np.equal.outer(np.arange(len(matrix)), nonzero_rows).astype(matrix.dtype)
+            return _ColumnBasis(unit_vectors, abs(unit_vectors), matrix[nonzero_rows])
+        if len(columns) < rank:
+            return _ColumnBasis(matrix[:, columns], magnitudes[:, columns], coefficients)
+        return _ColumnBasis(matrix, magnitudes, None)
 
     def _change_basis(self, k: int, basis: Array, basis_magnitudes: Array, coefficients: Array) -> None:
         """Given that core k unfolds to ``basis @ coefficients``, move the coefficients into the next core."""

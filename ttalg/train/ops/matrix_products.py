@@ -22,17 +22,17 @@ from ttalg.linalg.backend import (
     asarray_like,
     astype,
     common_dtype,
+    dot,
     dtype_of,
     is_non_numpy,
     matmul,
     namespace,
     permute,
     reshape,
-    tensordot,
 )
 from ttalg.linalg.backend.tracing import detached
 from ttalg.linalg.factorizations.pivoted import Tolerance
-from ttalg.linalg.ranges import Multiply, has_safe_columns, magnitude_ranges
+from ttalg.linalg.ranges import Multiply, has_safe_columns, is_safe, magnitude_ranges
 from ttalg.linalg.scaled import ldexp, max_exponents
 from ttalg.linalg.validation import as_operand
 from ttalg.train.compress.implicit_products import balance_matrix
@@ -48,12 +48,16 @@ def multiply(first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
     """The fused cores of the exact product of two TT-matrices."""
     first, second = promote(first, second)
     dtype = dtype_of(first[0])
-    real_dtype = np.finfo(dtype).dtype
     shapes = [
         (a.shape[0] * b.shape[0], a.shape[1] * b.shape[2], a.shape[3] * b.shape[3])
         for a, b in zip(first, second)
     ]
     require_core_memory(shapes, dtype, "This product", "The `matmul` method rounds as it goes.")
+    zero_rtol = Tolerance.of(dtype).zero
+    if is_safe(*first, *second):
+        return [_multiply_cores(a, b, zero_rtol) for a, b in zip(first, second)]
+
+    real_dtype = np.finfo(dtype).dtype
     row_shape = [core.shape[1] for core in first]
     inner_shape = [core.shape[1] for core in second]
 
@@ -66,28 +70,31 @@ def multiply(first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
                 a_extremes = np.array([a_range.smallest, a_range.largest], real_dtype)
                 b_extremes = np.array([b_range.smallest, b_range.largest * n_terms], real_dtype)
                 checked_multiply(a_extremes, b_extremes)
-        cores = []
-        for a, b, shape in zip(unfused(first, row_shape), unfused(second, inner_shape), shapes):
-            core = tensordot(a, b, axes=((2,), (1,)))  # aijc,bjkd->aicbkd
-            is_operator = b.shape[2] > 1
-            if is_operator:
-                core = _clear_cancelled(core, a, b)
-            cores.append(reshape(permute(core, 0, 3, 1, 4, 2, 5), *shape))
-        return cores
+        pairs = zip(unfused(first, row_shape), unfused(second, inner_shape))
+        with np.errstate(under="ignore"):  # A threshold for cancellation may underflow.
+            return [_multiply_cores(a, b, zero_rtol) for a, b in pairs]
 
     return with_range_guard(product, fused(first), fused(second))
 
 
-def _clear_cancelled(product: Array, a: Array, b: Array) -> Array:
-    """Set to zero the rounding error of sums that cancel, which lossless rounding would keep as terms."""
-    xp = namespace(product)
-    magnitudes = tensordot(xp.abs(detached(a)), xp.abs(detached(b)), axes=((2,), (1,)))
-    values = detached(product)
-    with np.errstate(under="ignore"):
-        has_cancelled = xp.abs(values) <= Tolerance.of(dtype_of(product)).zero * magnitudes
-    # Subtracting a constant, unlike assigning zero, preserves the derivative.
-    cleared: Array = product - xp.where(has_cancelled, values, xp.zeros_like(values))
-    return cleared
+def _multiply_cores(a: Array, b: Array, zero_rtol: float) -> Array:
+    """The fused product of two four-way cores.
+
+    In a product of two operators, a sum that cancels to `zero_rtol` of its terms is set to zero. Lossless
+    rounding would keep its rounding error as a term.
+    """
+    a_left, n_rows, n_inner, a_right = a.shape
+    b_left, _, n_columns, b_right = b.shape
+    a_matrix = reshape(permute(a, 0, 1, 3, 2), -1, n_inner)
+    b_matrix = reshape(permute(b, 1, 0, 2, 3), n_inner, -1)
+    product = dot(a_matrix, b_matrix)  # aicj,jbkd->aicbkd
+    if n_columns > 1:
+        values = detached(product)
+        thresholds = zero_rtol * dot(abs(detached(a_matrix)), abs(detached(b_matrix)))
+        # Subtracting a constant, unlike assigning zero, preserves the derivative.
+        product = product - namespace(values).where(abs(values) <= thresholds, values, 0)
+    by_index = reshape(product, a_left, n_rows, a_right, b_left, n_columns, b_right)
+    return reshape(permute(by_index, 0, 3, 1, 4, 2, 5), a_left * b_left, n_rows * n_columns, -1)
 
 
 class DenseProduct:
