@@ -19,6 +19,7 @@ import numpy as np
 from ttalg._util.types import Array
 from ttalg.linalg import Scaled
 from ttalg.linalg.backend import dot, matmul, permute, reshape
+from ttalg.linalg.blocked.scratch import scratch
 from ttalg.linalg.scaled import ldexp
 from ttalg.train.compress.implicit import ImplicitTrain
 from ttalg.train.compress.random_trains import compress_rows
@@ -93,8 +94,8 @@ class MatrixProduct(ImplicitProduct):
     def _contract(rows: Array, a: Array, b: Array) -> Any:
         n_rows = rows.shape[0]
         _, row_size, _, a_rank = a.shape
-        b_left_rank, _, column_size, b_rank = b.shape
-        with_b = dot(reshape(rows, -1, b_left_rank), reshape(b, b_left_rank, -1))  # sab,bjkd->sajkd
+        _, _, column_size, b_rank = b.shape
+        with_b = _times_second_core(rows, b)  # sab,bjkd->sajkd
         a_matrix = reshape(permute(a, 1, 3, 0, 2), row_size * a_rank, -1)
         with_both = matmul(a_matrix, reshape(with_b, n_rows, -1, column_size * b_rank))  # icaj,sajkd->sickd
         by_index = reshape(with_both, n_rows, row_size, a_rank, column_size, b_rank)
@@ -111,11 +112,20 @@ class EntrywiseProduct(ImplicitProduct):
     @staticmethod
     def _contract(rows: Array, a: Array, b: Array) -> Any:
         n_rows = rows.shape[0]
-        b_left_rank, size, b_rank = b.shape
-        with_b = dot(reshape(rows, -1, b_left_rank), reshape(b, b_left_rank, -1))  # sab,bid->said
+        _, size, b_rank = b.shape
+        with_b = _times_second_core(rows, b)  # sab,bid->said
         by_index = permute(reshape(with_b, n_rows, -1, size, b_rank), 0, 2, 1, 3)
         a_slices = reshape(reshape(permute(a, 1, 2, 0), -1), size, a.shape[2], -1)  # Contiguous, for BLAS.
         return reshape(matmul(a_slices, by_index), n_rows, size, -1)  # ica,siad->sicd
+
+
+def _times_second_core(rows: Array, b: Array) -> Any:
+    """The rows times the left bond of B, with shape (s * a, -1). It is valid only until the next call."""
+    by_bond = reshape(rows, -1, b.shape[0])
+    unfolded = reshape(b, b.shape[0], -1)
+    if not isinstance(rows, np.ndarray):
+        return dot(by_bond, unfolded)
+    return np.matmul(by_bond, unfolded, out=scratch("product", len(by_bond), unfolded.shape[1], rows.dtype))
 
 
 def _mirrored(core: Array) -> Any:

@@ -24,6 +24,9 @@ from ttalg.linalg.backend.tracing import known_values
 from ttalg.linalg.scaled import magnitudes, safe_limit
 from ttalg.train.compress.implicit import ImplicitTrain
 
+_RANGE_CHECK_ROWS = 8
+"""The rows of a sketch have similar sizes, so this many show its order of magnitude."""
+
 
 def compress_rows(product: Array, rng: np.random.Generator) -> Any:
     """One step of a sketch: compress a (w, n, r) product of its rows and a core to shape (w, r)."""
@@ -50,8 +53,8 @@ class RightSketches:
 
     @staticmethod
     def block_width(train: ImplicitTrain, n_rows: int) -> int:
-        """The width of a block with at least `n_rows`. The variances of its N steps add up, so it is >= N."""
-        return max(n_rows, len(train.shape))
+        """`n_rows`, or the larger width at which the relative variances of the N steps add up to 2."""
+        return max(n_rows, math.ceil(sum(1 - 1 / size for size in train.shape)))
 
     def rows(self, bond: int, count: int) -> Any:
         """The first `count` rows of the sketch at `bond`."""
@@ -69,7 +72,7 @@ class RightSketches:
     def has_safe_range(self) -> bool:
         """Whether the tensor, and each product of its trailing cores, is far from overflow and underflow."""
         xp = namespace(self._train.boundary)
-        sketches = [blocks[0] for blocks in self._blocks]
+        sketches = [blocks[0][:_RANGE_CHECK_ROWS, :] for blocks in self._blocks]
         with np.errstate(all="ignore"):
             whole = reshape(self._train.contract_right(0, sketches[0]), -1, 1)
         maxima = known_values(xp.concat([xp.max(magnitudes(rows), axis=0) for rows in (whole, *sketches)]))

@@ -30,8 +30,8 @@ import numpy as np
 
 from ttalg._util.seeds import as_generator
 from ttalg._util.types import Array, Seed
-from ttalg.linalg import Scaled, tail_errors, triangular_factor
-from ttalg.linalg.backend import adjoint, dot, namespace
+from ttalg.linalg import Scaled, qr, tail_errors, triangular_factor
+from ttalg.linalg.backend import adjoint, dot, dtype_of, namespace
 from ttalg.linalg.backend.tracing import known_values
 from ttalg.linalg.factorizations import fast_qr
 from ttalg.linalg.scaled import rescaled
@@ -71,7 +71,7 @@ def round_implicit(train: ImplicitTrain, budget: ErrorBudget, rng: Seed) -> Scal
     """
     generator = as_generator(rng)
     negligible_error = max(_SKETCH_FRACTION * budget.rtol, budget.noise * math.sqrt(len(budget.caps)))
-    max_widths = [_width_for_cap(cap) for cap in budget.caps]
+    max_widths = [_width_for_rank(cap) for cap in budget.caps]
     width = max(max_widths, default=train.max_rank)  # A train of one mode has no bonds, and so no caps.
     if width > _MAX_DIRECT_WIDTH:
         width = _INITIAL_WIDTH
@@ -96,9 +96,9 @@ def round_implicit(train: ImplicitTrain, budget: ErrorBudget, rng: Seed) -> Scal
         sketches = RightSketches(train, width, generator)
 
 
-def _width_for_cap(cap: int) -> int:
-    """The number of samples from which a bond finds its leading `cap` directions."""
-    return max(cap, _OVERSAMPLING) + max(_OVERSAMPLING, cap // _RANKS_PER_SPARE_SAMPLE)
+def _width_for_rank(rank: int) -> int:
+    """The number of samples from which a bond finds its leading `rank` directions."""
+    return max(rank, _OVERSAMPLING) + max(_OVERSAMPLING, rank // _RANKS_PER_SPARE_SAMPLE)
 
 
 def _sketched_factors(
@@ -108,45 +108,69 @@ def _sketched_factors(
 
     The first bond tries `width` samples, and no bond takes more than its entry of `max_widths`.
     """
+    finder = _RangeFinder(sketches, width, tolerance / math.sqrt(len(max_widths)))
     factors = [train.boundary]
-    is_accurate = True
-    bond_tolerance = tolerance / math.sqrt(len(max_widths))
     for bond, max_width in enumerate(max_widths):
-        unfolding = train.left_unfolding(bond, factors[-1])
-        while True:
-            width = min(width, max_width)
-            if min(unfolding.shape) <= width:  # The exact factor is no larger than a sketched one.
-                is_tall = unfolding.shape[0] > unfolding.shape[1]
-                factors.append(triangular_factor(unfolding) if is_tall else unfolding)
-                break
-            samples = rescaled(dot(unfolding, sketches.rows(bond, width).T)).mantissa
-            basis, triangular = fast_qr(samples, digits=0.5)  # Orthonormal to sqrt(eps).
-            n_needed = _count_needed_samples(triangular, bond_tolerance)
-            if n_needed is not None or width == max_width:
-                is_accurate = is_accurate and n_needed is not None
-                n_kept = n_needed or width
-                factors.append(dot(adjoint(basis[:, :n_kept]), unfolding))
-                width = _width_for_cap(n_kept)
-                break
-            width = int(_GROWTH * width)
+        factors.append(finder.project(train.left_unfolding(bond, factors[-1]), bond, max_width))
         sketches.release(bond)
     factors.append(triangular_factor(train.left_unfolding(len(max_widths), factors[-1])))
-    return factors, is_accurate
+    return factors, finder.is_accurate
 
 
-def _count_needed_samples(triangular: Array, tolerance: float) -> int | None:
-    """How many samples span a range to `tolerance`, with oversampling, or None if there are too few.
+class _RangeFinder:
+    """An adaptive randomized range finder, which starts at each bond from what the previous bond needed.
 
-    Row j onwards of their `triangular` factor is what the later samples add to the span of the first j. That
-    estimates the error of this span, since those samples are independent of it.
+    Attributes
+    ----------
+    is_accurate : bool
+        Whether the estimated relative error at every bond so far is within `tolerance`.
     """
-    width = triangular.shape[1]
-    row_norms = known_values(namespace(triangular).linalg.vector_norm(triangular, axis=1))
-    ranks = np.arange(width - _OVERSAMPLING + 1)
-    # The later rows come from `width - rank` of the samples, and the whole norm from all of them.
-    errors = tail_errors(row_norms)[ranks] * np.sqrt(width / (width - ranks))
-    sufficient_ranks = np.flatnonzero(errors <= tolerance)
-    return int(sufficient_ranks[0]) + _OVERSAMPLING if len(sufficient_ranks) else None
+
+    def __init__(self, sketches: RightSketches, width: int, tolerance: float) -> None:
+        self.is_accurate = True
+        self._sketches = sketches
+        self._width = width
+        self._tolerance = tolerance
+        self._last_error = 1.0
+
+    def project(self, unfolding: Array, bond: int, max_width: int) -> Array:
+        """The factor ``Q^H A`` for the `unfolding` A at `bond`, with at most `max_width` rows."""
+        n_rows, n_columns = unfolding.shape
+        while True:
+            width = min(self._width, max_width)
+            if min(n_rows, n_columns) <= width:  # The exact factor is no larger than a sketched one.
+                return triangular_factor(unfolding) if n_rows > n_columns else unfolding
+            basis, errors = self._sample(unfolding, bond, width)
+            sufficient_ranks = np.flatnonzero(errors <= self._tolerance)
+            if len(sufficient_ranks) > 0:
+                n_kept = int(sufficient_ranks[0]) + _OVERSAMPLING
+                break
+            if width == max_width:
+                self.is_accurate = False
+                n_kept = width
+                break
+            self._width = int(_GROWTH * width)
+        self._width = _width_for_rank(n_kept)
+        factor: Array = dot(adjoint(basis[:, :n_kept]), unfolding)
+        return factor
+
+    def _sample(self, unfolding: Array, bond: int, width: int) -> tuple[Array, Array]:
+        """An orthonormal basis of `width` samples, and for each j the error of its first j columns.
+
+        From row j on, the triangular factor of the samples holds what the later samples add to the span of
+        the first j. That estimates the error of this span, as long as `_OVERSAMPLING` samples remain.
+        """
+        samples = rescaled(dot(unfolding, self._sketches.rows(bond, width).T)).mantissa
+        # The condition number is about the reciprocal of the error. Cholesky QR squares it, and must leave
+        # the basis orthonormal to sqrt(eps).
+        may_use_cholesky = self._last_error**4 > np.finfo(dtype_of(samples)).eps
+        basis, triangular = fast_qr(samples, digits=0.5) if may_use_cholesky else qr(samples)
+        row_norms = known_values(namespace(triangular).linalg.vector_norm(triangular, axis=1))
+        ranks = np.arange(width - _OVERSAMPLING + 1)
+        # The later rows come from `width - rank` of the samples, and the whole norm from all of them.
+        errors = tail_errors(row_norms)[ranks] * np.sqrt(width / (width - ranks))
+        self._last_error = float(errors[-1])
+        return basis, errors
 
 
 def relative_error(terms: Sequence[Sequence[Array]], approximation: Sequence[Array]) -> float:
