@@ -28,7 +28,7 @@ from ttalg._util.types import Array
 from ttalg.linalg.factorizations.pivoted import Tolerance, interpolate_columns
 from ttalg.linalg.validation import as_finite, as_mode, as_numbers, as_shape
 from ttalg.train.compress.dependence import EliminationChain
-from ttalg.train.compress.term_scales import scale_gap
+from ttalg.train.compress.scales.term_scales import scale_gap
 from ttalg.train.cores import require_core_memory
 from ttalg.train.matrix_cores import densified, unfused
 from ttalg.train.ops.arithmetic import is_scalar

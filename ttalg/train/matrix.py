@@ -15,9 +15,9 @@ from ttalg.linalg.validation import as_operand, as_permutation, as_shape, requir
 from ttalg.train.compress.decompose import tt_svd
 from ttalg.train.compress.dependence import clear_noise
 from ttalg.train.compress.implicit_products import MatrixProduct
+from ttalg.train.compress.scales.term_scales import has_faint_terms
 from ttalg.train.compress.sketch import round_implicit
 from ttalg.train.compress.sums import round_operator
-from ttalg.train.compress.term_scales import has_faint_terms
 from ttalg.train.compress.truncation import ErrorBudget
 from ttalg.train.cores import identity, require_core_memory
 from ttalg.train.from_terms import Term, term_cores

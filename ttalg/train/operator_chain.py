@@ -12,7 +12,7 @@ which is true at the indices of the summands with normwise errors::
     A @ B, A * B        true at the index (a, b) if it is true at a or at b
 
 No slice couples a true index to a false one, so the masks split the matrix into a sum of two parts. A matrix
-of unknown origin is judged by its cores, in `ttalg.train.compress.term_scales.looks_normwise`.
+of unknown origin is judged by its cores, in `ttalg.train.compress.scales.term_scales.looks_normwise`.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ from ttalg.linalg.backend import is_non_numpy, take
 from ttalg.linalg.backend.tracing import is_traced
 from ttalg.train.base import CoreChain
 from ttalg.train.compress.dependence import clear_noise, needs_elimination, remove_dependence
-from ttalg.train.compress.term_scales import have_one_scale, looks_normwise
+from ttalg.train.compress.scales.term_scales import have_one_scale, looks_normwise
 from ttalg.train.cores import has_zero_core
 from ttalg.train.matrix_cores import fused, unfused
 from ttalg.train.scaling.balancing import absorb_exponent

@@ -7,6 +7,5 @@ The three standard algorithms share the rank selection rule of `truncation`:
 - `sketch`: randomized rounding, with the test matrix of `random_trains`. It takes the trains of `implicit`
   and `implicit_products`, and `sums` applies it to sums of many trains.
 
-`dependence` compresses a TT-matrix without loss. It judges rounding error with `term_scales`, `path_weights`
-and `normwise`.
+`dependence` compresses a TT-matrix without loss. It judges rounding error with the modules of `scales`.
 """

@@ -31,10 +31,10 @@ from ttalg.linalg.backend import asarray_like, dot, dtype_of, namespace, reshape
 from ttalg.linalg.backend.tracing import detached, first_differential, is_traced
 from ttalg.linalg.factorizations.pivoted import Tolerance, interpolate_columns, left_inverse
 from ttalg.linalg.scaled import ldexp
-from ttalg.train.compress.normwise import normwise_magnitudes
-from ttalg.train.compress.path_weights import PathWeights
 from ttalg.train.compress.rounding import round_cores
-from ttalg.train.compress.term_scales import (
+from ttalg.train.compress.scales.normwise import normwise_magnitudes
+from ttalg.train.compress.scales.path_weights import PathWeights
+from ttalg.train.compress.scales.term_scales import (
     has_faint_terms,
     has_mixed_terms,
     has_several_scales,

@@ -15,8 +15,8 @@ from ttalg.train.base import CoreChain
 from ttalg.train.compress.dependence import deparallelize, is_within_caps
 from ttalg.train.compress.implicit import BlockSum, ImplicitTrain
 from ttalg.train.compress.rounding import round_cores
+from ttalg.train.compress.scales.term_scales import has_faint_terms
 from ttalg.train.compress.sketch import relative_error, round_implicit
-from ttalg.train.compress.term_scales import has_faint_terms
 from ttalg.train.compress.truncation import ErrorBudget
 from ttalg.train.operator_chain import OperatorChain
 from ttalg.train.ops.arithmetic import add

@@ -2,8 +2,8 @@
 
 Both operations merge neighbouring cores, and split the result in another way. `ttalg.train.ops.reshaping`
 splits by SVD, or by an identity if automatic differentiation traces the cores. An SVD would destroy the faint
-terms of a matrix (see `ttalg.train.compress.term_scales`), so such a matrix is split here by an interpolative
-decomposition, as in `ttalg.train.compress.dependence`.
+terms of a matrix (see `ttalg.train.compress.scales.term_scales`), so such a matrix is split here by an
+interpolative decomposition, as in `ttalg.train.compress.dependence`.
 
 The functions take four-way cores, and return *fused* cores, whose row and column index form one axis.
 """
@@ -25,7 +25,7 @@ from ttalg.train.compress.dependence import (
     is_within_caps,
     remove_dependence,
 )
-from ttalg.train.compress.term_scales import has_faint_terms
+from ttalg.train.compress.scales.term_scales import has_faint_terms
 from ttalg.train.compress.truncation import ErrorBudget
 from ttalg.train.cores import shape_of
 from ttalg.train.matrix_cores import deinterleave, fused, unfused

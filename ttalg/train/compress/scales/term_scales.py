@@ -2,8 +2,8 @@
 
 An SVD makes errors relative to the Frobenius norm of the whole matrix. A term is *faint* if errors of that
 size would cost it most of its digits. Examples are a slow rate beside a fast one, and a projector on many
-modes beside the identity. Terms are measured by `ttalg.train.compress.path_weights`, and all cores here have
-four axes.
+modes beside the identity. Terms are measured by `ttalg.train.compress.scales.path_weights`, and all cores
+here have four axes.
 """
 
 import math
@@ -16,8 +16,8 @@ from ttalg._util.types import Array
 from ttalg.linalg.backend import dtype_of
 from ttalg.linalg.backend.tracing import known_values
 from ttalg.linalg.factorizations.pivoted import Tolerance
-from ttalg.train.compress.normwise import is_factorized
-from ttalg.train.compress.path_weights import PathWeights, frobenius_norms
+from ttalg.train.compress.scales.normwise import is_factorized
+from ttalg.train.compress.scales.path_weights import PathWeights, frobenius_norms
 from ttalg.train.cores import ranks_of
 from ttalg.train.matrix_cores import fused
 from ttalg.train.ops.norms import scaled_norm
@@ -43,7 +43,7 @@ def to_numpy_double(cores: Sequence[Array]) -> list[Array]:
 def has_faint_terms(cores: Sequence[Array], *, is_normwise: bool) -> bool:
     """Whether errors relative to the Frobenius norm of the matrix could damage one of its terms.
 
-    `is_normwise` tells whether the cores have normwise errors, as defined in `ttalg.train.compress.normwise`.
+    `is_normwise` tells whether the cores have normwise errors, as the module `normwise` defines them.
     """
     dtype = dtype_of(cores[0])
     magnitudes = [abs(core) for core in to_numpy_double(cores)]

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ttalg._util.types import Array
-from ttalg.train.compress.path_weights import PathWeights
+from ttalg.train.compress.scales.path_weights import PathWeights
 
 _NORMWISE_FRACTION = 1 / 4
 """The errors of a factorization are taken relative to this fraction of the norm, since most are smaller."""
