@@ -8,7 +8,7 @@ A plain lookup gathers one slice of each core for each index, and multiplies the
 copying the slices of the inner cores. Rows share work in two ways:
 
 - An index that is repeated in a batch is looked up once.
-- While it is smaller than the gathered slices would be, the product of the leading cores is formed for all
+- While it is much smaller than the gathered slices, the product of the leading cores is formed for all
   leading digits at once. That is one large matrix product, from which each index gathers its partial result.
 """
 
@@ -209,9 +209,12 @@ def _host_values(indices: Any) -> Any:
 
 
 def _is_worth_extending(table: Any, core: Any, batch: Any) -> bool:
-    """Whether the extended table is smaller than a slice of `core` for each index of the batch."""
-    n_rows, n_columns, rank = table.shape
-    return always_holds(n_rows * core.shape[1] * n_columns <= batch * rank)
+    """Whether extending the table writes fewer entries than gathering a slice of `core` for each index."""
+    n_rows, n_columns, _ = table.shape
+    left_rank, size, core_columns, right_rank = core.shape
+    table_entries = n_rows * size * n_columns * core_columns * right_rank
+    slice_entries = left_rank * core_columns * right_rank
+    return always_holds(2 * table_entries <= batch * slice_entries)  # Permuting the table copies it.
 
 
 def _extend_table(table: Any, core: Any) -> Any:
