@@ -105,12 +105,13 @@ def entrywise():
         methods = {"ttalg": partial(t.multiply, u, max_rank=max_rank, rng=0)}
         if rank <= 32:  # At rank 48 the exact product takes minutes to round.
             methods["(t * u).round"] = lambda t=t, u=u: (t * u).round(max_rank=max_rank)
-        for n_sweeps in (2, 3, 4):  # Under a cap it never converges, and would make all of its 20 sweeps.
-            methods[f"torchTT, {n_sweeps} sweeps"] = partial(
-                torchtt.dmrg_hadamard, to_torchtt(t), to_torchtt(u), nswp=n_sweeps, rmax=max_rank, kickrank=0
-            )
-        reference = t.multiply(u, max_rank=160, rng=1)
-        rows += compare(f"{shape[0]}^{len(shape)}, rank {rank}", methods, distance_from(reference))
+        error_of = distance_from(t.multiply(u, max_rank=160, rng=1))
+        # torchTT stops by a tolerance, so it gets ttalg's error as that, or else a number of sweeps.
+        own_error = error_of(methods["ttalg"]())
+        dmrg = partial(torchtt.dmrg_hadamard, to_torchtt(t), to_torchtt(u))
+        methods["torchTT, to a tolerance"] = partial(dmrg, eps=own_error)
+        methods["torchTT, two sweeps"] = partial(dmrg, nswp=2, rmax=max_rank)
+        rows += compare(f"{shape[0]}^{len(shape)}, rank {rank}", methods, error_of)
     print_table(HEADER, rows)
 
 
@@ -184,7 +185,7 @@ def embedding():
     for n_rows, dim, rank, batch, distribution in [
         (10**6, 64, 16, 32, "uniform"),
         (10**6, 64, 16, 4096, "uniform"),
-        (10**6, 64, 16, 65536, "uniform"),
+        (10**6, 64, 16, 32768, "uniform"),
         (50257, 768, 32, 4096, "Zipf"),
     ]:
         layer = TTEmbedding(n_rows, dim, rank)
