@@ -227,7 +227,7 @@ def _count_modes(num_embeddings: int, rank: Any, shape: tuple[int, ...] | None) 
     if shape is not None:
         return len(shape)
     if np.iterable(rank):
-        return len(rank) + 1
+        return len(list(rank)) + 1
     n_modes = _MIN_MODES
     while _MAX_ROW_MODE**n_modes < num_embeddings:
         n_modes += 1

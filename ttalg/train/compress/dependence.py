@@ -247,7 +247,7 @@ class EliminationChain:
         columns, coefficients, has_clear_rank = decomposition
         if not has_clear_rank:
             self.has_clear_ranks = False
-        (nonzero_rows,) = matrix.any(axis=1).nonzero()
+        nonzero_rows = np.flatnonzero(matrix.any(axis=1))
         if len(nonzero_rows) < len(columns):
             # Some columns were kept to avoid cancellation. Unit vectors avoid it too, and are fewer.
             unit_vectors = np.equal.outer(np.arange(len(matrix)), nonzero_rows).astype(matrix.dtype)
