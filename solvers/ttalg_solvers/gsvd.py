@@ -32,13 +32,14 @@ Computation 4 (1992).
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 import ttalg
+from ttalg_solvers.als import ALS
 from ttalg_solvers.common import TINY, Array
 from ttalg_solvers.local import solve_site
 from ttalg_solvers.tikhonov import TikhonovPath
@@ -105,6 +106,11 @@ class GSVD(ttalg.SweepSolver):
         if problem.alpha_is_free and self.criterion == "validation":
             return self.share
         return 0.0
+
+    def iterate(self, problem: ttalg.Problem, start: ttalg.TensorTrain) -> Iterator[ttalg.TensorTrain]:
+        if problem.alpha_is_free:
+            return super().iterate(problem, start)
+        return ALS().iterate(problem, start)
 
     def update(self, site: ttalg.Site) -> Array:
         problem = site.problem
