@@ -57,7 +57,7 @@ class SortedSearch:
         high = self.breaks[-1]
         # Halving before the differences avoids overflow.
         half_width = high / 2 - low / 2
-        positions = np.fmin(np.fmax(values, low), high)  # Unlike clip, these remove NaN.
+        positions: Array = np.fmin(np.fmax(values, low), high)  # Unlike clip, these remove NaN.
         positions *= 0.5
         positions -= low / 2
         if half_width > 0:
