@@ -16,7 +16,7 @@ from benchmarks import surface
 from benchmarks.harness import argument_parser, print_table
 from benchmarks.surface import prediction
 from benchmarks.surface.names import names_without_row
-from benchmarks.surface.rows import best_call_time
+from benchmarks.surface.rows import best_call_times
 
 AREAS = (
     "trains",
@@ -44,8 +44,8 @@ class Result(NamedTuple):
 
 
 def measure(label, input_name, comparison, clock):
-    ours = best_call_time(comparison.ours, clock)
-    timings = {name: best_call_time(work, clock) for name, work in comparison.references.items()}
+    ours, *others = best_call_times([comparison.ours, *comparison.references.values()], clock)
+    timings = dict(zip(comparison.references, others))
     fastest = min(timings, key=lambda name: timings[name].seconds)
     ratio = timings[fastest].seconds / ours.seconds
     accuracy = comparison.accuracy(ours.result, timings[fastest].result)
@@ -71,6 +71,7 @@ def cpu_time():
 
 
 def format_seconds(seconds):
+    seconds = float(f"{seconds:.3g}")
     if seconds < 1e-3:
         return f"{seconds * 1e6:.3g} µs"
     if seconds < 1:

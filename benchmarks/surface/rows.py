@@ -11,8 +11,10 @@ from benchmarks.harness import Timing, relative_error
 
 # Calls are timed in batches of about this length, which is far above the resolution of the clock.
 BATCH_SECONDS = 0.002
-# Each method is repeated for about this long, and the best batch counts.
-METHOD_SECONDS = 0.03
+# In one turn a method is repeated for about this long, and the best batch counts.
+METHOD_SECONDS = 0.015
+# A method whose calls take longer than this gets only one turn.
+SECOND_TURN_SECONDS = 0.06
 # A first call that takes longer than this is not repeated, since its warm-up is then negligible.
 SINGLE_CALL_SECONDS = 0.5
 
@@ -83,6 +85,16 @@ class Area:
             return compare
 
         return register
+
+
+def best_call_times(methods, clock):
+    """The `Timing` of each method. Quick ones get a second turn, since the first to run grows the heap."""
+    timings = [best_call_time(work, clock) for work in methods]
+    for position, (work, timing) in enumerate(zip(methods, timings)):
+        if timing.seconds < SECOND_TURN_SECONDS:
+            seconds = min(timing.seconds, best_call_time(work, clock).seconds)
+            timings[position] = timing._replace(seconds=seconds)
+    return timings
 
 
 def best_call_time(work, clock):
