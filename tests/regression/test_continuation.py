@@ -79,3 +79,23 @@ def test_three_times_the_needed_rank_costs_few_sweeps_and_no_accuracy():
 
     _, tight = fit(objective, ALS(), max_sweeps=len(history) + 12, tol=1e-9, rng=0)
     assert tight[-1].loss < history[-1].loss
+
+
+def test_a_short_fit_of_many_rows_starts_from_a_cheap_pilot_fit():
+    X = uniform(14_000, 6)
+    objective = make_objective(X, np.cos(X.sum(axis=1)), rank=8, alpha=1e-6)
+    work = {}
+
+    class CountingALS(ALS):
+        def update(self, site):
+            n_rows = site.problem.n_rows
+            work[n_rows] = work.get(n_rows, 0) + n_rows * site.core.size
+            return super().update(site)
+
+    train, history = fit(objective, CountingALS(), max_sweeps=1, rng=0)
+    start = near_identity(objective, 8, np.random.default_rng(0))
+    _, cold_history = fit(objective, ALS(), init=start, max_sweeps=1)
+    pilot_work, sweep_work = work.values()
+    assert pilot_work < sweep_work / 4
+    assert [record.ranks for record in history] == [train.ranks] == [(3, 8, 8, 8, 3)]
+    assert history[0].loss < cold_history[0].loss

@@ -12,12 +12,18 @@ objective even on pure noise. Generalized cross-validation (GCV) corrects for th
 
 Once higher ranks bring no better score, the remaining stages are left out. Sweeps at the requested rank then
 only fit noise, which they do slowly, so their tolerance is raised in proportion to the spare parameters.
+
+A short fit has no sweeps to spare for stages. If it has many rows, it starts from a *pilot fit* at one low
+rank on a subsample, which costs a fraction of one sweep and saves about one.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ttalg.data.rows.base import LocalRows
+from ttalg.data.rows.chunk import sample
+from ttalg.regression.dataset import Dataset
 from ttalg.regression.objective import Objective
 from ttalg.train.tensor_train import TensorTrain
 
@@ -26,6 +32,11 @@ FIRST_RANK = 2
 
 STAGE_TOL = 1.0
 """The `tol` of a stage below the requested rank: it ends once a sweep no longer halves the objective."""
+
+PILOT_SWEEPS = 2
+
+MAX_PILOT_LOSS = 0.1
+"""The largest mean loss of a useful pilot fit. A target that leaves more does better from a cold start."""
 
 # With fewer sweeps, those at low ranks would be missed by a target that needs the requested rank.
 _MIN_SWEEPS = 16
@@ -43,6 +54,10 @@ _PLATEAU_OBJECTIVE = 0.5
 # at the default `tol` ends when a sweep gains less than a third of that.
 _TOL_FACTOR_PER_SPARE_FRACTION = 300.0
 _MAX_TOL_FACTOR = 100.0
+
+_PILOT_RANK = 4  # It holds an additive model and two interactions. Ranks 2 and 3 save no sweep.
+_PILOT_ROWS_PER_PARAMETER = 16  # With fewer, the pilot fits the sampling noise of its own residual.
+_MAX_PILOT_FRACTION = 0.25  # Of the rows.
 
 
 class Stage(NamedTuple):
@@ -79,6 +94,19 @@ def lower_ranks(objective: Objective) -> list[int]:
 def at_rank(objective: Objective, rank: int) -> Objective:
     """The objective with all of its ranks limited to `rank`."""
     return replace(objective, rank=rank, bond_ranks=tuple(min(rank, bound) for bound in objective.ranks))
+
+
+def pilot_objective(objective: Objective) -> Objective | None:
+    """The objective of the pilot fit, or None if that would not be far cheaper than one sweep."""
+    if max(objective.ranks, default=1) < 2 * _PILOT_RANK:
+        return None
+    lower = at_rank(objective, _PILOT_RANK)
+    n_rows = _PILOT_ROWS_PER_PARAMETER * lower.least_squares().dimension
+    if n_rows > _MAX_PILOT_FRACTION * objective.n_rows:
+        return None
+    dataset = Dataset(LocalRows([sample(objective.dataset.rows, n_rows)]))
+    alpha = objective.alpha * dataset.total_weight / objective.total_weight
+    return replace(lower, dataset=dataset, alpha=alpha, alpha_is_free=False)
 
 
 def sufficient_stage(stages: Sequence[Stage], n_rows: int) -> Stage | None:

@@ -131,9 +131,12 @@ def fit(
     check_non_negative("tol", tol)
     generator = as_generator(rng)
     start_time = time.perf_counter()
-    is_continued = init is None and not solver.adapts_rank and continuation.sweep_budget(max_sweeps) > 0
-    lower_ranks = continuation.lower_ranks(objective) if is_continued else []
+    is_cold = init is None and not solver.adapts_rank
+    is_short = continuation.sweep_budget(max_sweeps) == 0
+    lower_ranks = continuation.lower_ranks(objective) if is_cold and not is_short else []
     with serial_blas():
+        if is_cold and is_short:
+            init = _pilot_fit(objective, solver, generator)
         first_objective = continuation.at_rank(objective, lower_ranks[0]) if lower_ranks else objective
         start = make_start(first_objective, solver.adapts_rank, init, generator)
     split_seed = generator.random() if shuffle else None
@@ -185,6 +188,16 @@ def hold_out_fraction(objective: Objective, solver: Solver) -> float:
     if objective.dataset.validation is not None:
         return 0.0
     return solver.validation_share(objective.least_squares())
+
+
+def _pilot_fit(objective: Objective, solver: Solver, rng: np.random.Generator) -> TensorTrain | None:
+    """A start for a short fit from a subsample, or None if that would be costly or poor."""
+    pilot = continuation.pilot_objective(objective)
+    if pilot is None:
+        return None
+    train, _ = fit(pilot, solver, max_sweeps=continuation.PILOT_SWEEPS, tol=0, rng=rng)
+    mean_loss = pilot.loss(train) / pilot.total_weight
+    return train if mean_loss <= continuation.MAX_PILOT_LOSS else None
 
 
 @dataclass(frozen=True)
