@@ -76,7 +76,7 @@ def _are_slices_cheaper(site: Site) -> bool:
     direct = n_rows * n_unknowns**2 / 2 + n_slices * n_unknowns**3
     iteration = n_rows * n_unknowns * _COST_PER_GATHERED_UNKNOWN + _PASS_OVERHEAD
     n_passes = _expected_cg_cost(site.problem) + _PASSES_BEFORE_ITERATING
-    return direct <= n_passes * iteration and n_slices * n_unknowns**2 <= _MAX_SLICE_ENTRIES
+    return bool(direct <= n_passes * iteration and n_slices * n_unknowns**2 <= _MAX_SLICE_ENTRIES)
 
 
 def _expected_cg_cost(problem: Problem) -> float:

@@ -79,7 +79,7 @@ def test_the_slice_equations_are_the_diagonal_blocks_of_the_normal_equations():
         middle_site(OneHot(), has_missing=True).slice_equations()
 
 
-@pytest.mark.parametrize("solver", ["als", "dmrg2"])
+@pytest.mark.parametrize("solver", ["als", "dmrg2", "gsvd", "riemannian"])
 @pytest.mark.parametrize("settings", [{}, {"penalty": ttalg.Roughness()}, {"loss": "huber"}], ids=str)
 def test_a_fit_from_codes_matches_one_from_dense_indicators(solver, settings):
     X, y, weights = skewed_table()

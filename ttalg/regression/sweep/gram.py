@@ -49,7 +49,7 @@ def unpack_slice_grams(packed: Array, left_rank: int, right_rank: int) -> Array:
     left_pairs = _pair_positions(left_rank)[:, None, :, None]
     right_pairs = _pair_positions(right_rank)[None, :, None, :]
     positions = (left_pairs * packed.shape[2] + right_pairs).reshape(left_rank * right_rank, -1)
-    return packed.reshape(len(packed), -1).take(positions, axis=1)
+    return np.asarray(packed.reshape(len(packed), -1).take(positions, axis=1))
 
 
 def merge_triangular_factors(first: Array, second: Array) -> Array:

@@ -83,7 +83,7 @@ class Indicators:
     def tiles(self) -> _Tiles:
         counts = np.bincount(self.codes)
         # Most levels of an even column fit in one tile. Padding at most triples the rows of any column.
-        mean_count = len(self.codes) / max(np.count_nonzero(counts), 1)
+        mean_count = len(self.codes) / max(int(np.count_nonzero(counts)), 1)
         length = max(int(mean_count + math.sqrt(mean_count)), 1)
         n_tiles = -(-counts // length)
         tile_codes = np.repeat(np.arange(len(counts)), n_tiles)
