@@ -20,7 +20,7 @@ def rms(values):
 
 def quadratic():
     """A regressor that fits in milliseconds."""
-    return TTRegressor(Legendre(3), 3, 1e-9, random_state=0)
+    return TTRegressor(Legendre(3), 3, 1e-9, max_sweeps=50, random_state=0)
 
 
 @pytest.fixture
@@ -230,7 +230,7 @@ WAVE = np.sin(np.arange(50.0))
         ({"changes": "yes"}, [WAVE], "changes must be"),
         ({"lags": (), "exog_lags": 1, "changes": True}, [WAVE, WAVE], "at least one lag"),
         ({"exog_lags": 1}, [WAVE], "give both"),
-        ({}, [WAVE, WAVE], "give both"),
+        ({"exog_lags": ()}, [WAVE, WAVE], "give both"),
         ({"exog_lags": [-1]}, [WAVE, WAVE], "at least 0"),
         ({"exog_lags": {"rain": 1}}, [WAVE, WAVE], "keys"),
         ({"exog_lags": 1}, [WAVE, WAVE[1:]], "50 rows that go with y, and has 49"),
