@@ -69,9 +69,19 @@ def test_three_cycles_give_intervals_as_narrow_as_the_noise(rng):
     assert np.all(high - low < 1.5)
 
 
-def test_a_random_walk_is_predicted_to_change_little(rng):
-    y = 100 + rng.standard_t(4, 260).cumsum()
-    assert np.std(TTForecaster(4).fit(y[:200]).predict(y)[4:] - y[3:-1]) < 0.1 * np.std(np.diff(y))
+@pytest.mark.filterwarnings("ignore::ttalg.DataWarning")  # Heavy tails give a few outliers.
+def test_a_random_walk_is_predicted_to_change_little():
+    one_step = []
+    far_ahead = []
+    for seed in range(12):
+        y = 100 + np.random.default_rng(seed).standard_t(4, 260).cumsum()
+        step = np.std(np.diff(y))
+        forecaster = TTForecaster(4).fit(y[:200])
+        one_step.append((forecaster.predict(y)[4:] - y[3:-1]) / step)
+        far_ahead.append((forecaster.forecast(y, 25)[-1] - y[-1]) / (step * np.sqrt(25)))
+    assert np.sqrt(np.mean(np.square(one_step))) < 0.15
+    assert abs(np.mean(one_step)) < 0.03
+    assert np.sqrt(np.mean(np.square(far_ahead))) < 0.4
 
 
 def test_a_lucky_backtest_does_not_pull_a_random_walk_back_to_its_mean(rng):
