@@ -1,12 +1,13 @@
 """What the defaults make of series whose continuation is known."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from ttalg import TTForecaster, TTRegressor
+from ttalg import DataWarning, TTForecaster, TTRegressor
 from ttalg.forecast.lag_model import LagModel
-from ttalg.forecast.season import seasonal_profile
 
 
 def season(n):
@@ -60,7 +61,9 @@ def test_a_late_shock_does_not_become_a_season():
     for seed in range(10):
         steps = np.random.default_rng(seed).normal(size=200)
         steps[-10:] *= 4
-        assert np.ptp(seasonal_profile(steps.cumsum(), 5)) < 1.2
+        y = steps.cumsum()
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # A shock may be an outlier.
+            assert np.ptp(TTForecaster(period=5).fit(y).components(y, 1)["season 5"]) < 1.2
 
 
 def test_three_cycles_give_intervals_as_narrow_as_the_noise(rng):
@@ -105,10 +108,12 @@ def test_a_clear_input_overcomes_the_baseline_on_a_short_record(rng):
 
 def test_a_candidate_that_runs_away_does_not_take_the_blend_with_it(rng):
     y = rng.normal(size=40)
-    blend = TTForecaster(1, changes=False).fit(y)._blend
+    forecaster = TTForecaster(1, changes=False).fit(y)
+    blend = forecaster._blend
     explosive = LagModel(blend.layout, changes=False, slopes=np.array([2.0]), intercept=5)
-    blend = blend._replace(models=(explosive,), backtest=blend.backtest._replace(weights=np.c_[[0.7, 0.3]]))
-    run = blend.quantiles(np.append(y, [np.nan] * 30)[:, None], 40, np.array([-np.inf, np.inf]), [0.5])
+    backtest = blend.backtest._replace(weights=np.c_[[0.7, 0.3]])
+    forecaster._blend = blend._replace(models=(blend.models[0], explosive), backtest=backtest)
+    run = forecaster.forecast(y, 30)
     assert abs(run).max() < 3
 
 
@@ -144,14 +149,18 @@ def test_gaps_anywhere_are_bridged(rng, gaps):
 def test_one_wild_reading_does_not_derail_a_steady_series(rng, time, reading):
     y = season(48) + 0.2 * rng.normal(size=48)
     y[time] = reading
-    np.testing.assert_allclose(forecast(y, 12), season(60)[48:], atol=0.6)
+    with pytest.warns(DataWarning, match=f"outliers at {time % 48},"):
+        forecaster = TTForecaster().fit(y)
+    assert forecaster.outliers_.tolist() == [time % 48]
+    np.testing.assert_allclose(forecaster.forecast(y, 12), season(60)[48:], atol=0.6)
 
 
 def test_a_wild_last_reading_stands_out_whatever_the_noise(rng):
     for _ in range(10):
         y = season(48) + 0.3 * rng.normal(size=48)
         y[-1] += 8
-        np.testing.assert_allclose(forecast(y, 12), season(60)[48:], atol=1)
+        with pytest.warns(DataWarning, match="outliers at 47"):
+            np.testing.assert_allclose(forecast(y, 12), season(60)[48:], atol=1)
 
 
 def test_a_wandering_series_keeps_its_latest_jump(rng):

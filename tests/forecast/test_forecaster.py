@@ -214,6 +214,8 @@ WAVE = np.sin(np.arange(50.0))
         ({}, [np.where(np.arange(50) % 6, np.nan, WAVE)], "gaps"),
         ({"lags": "auto"}, [WAVE[:4]], "a forecast needs 5"),
         ({"period": 0}, [WAVE], "period must be"),
+        ({"period": (7, 1.5)}, [WAVE], "period must be"),
+        ({"period": "weekly"}, [WAVE], "period must be"),
         ({"bounds": (1, 0)}, [WAVE], "bounds must be"),
         ({"bounds": "positive"}, [WAVE], "bounds must be"),
         ({"exog_lags": 1}, [WAVE, WAVE * np.nan], "exog has a column with no values"),

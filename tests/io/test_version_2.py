@@ -123,3 +123,12 @@ def test_a_migrated_pickle_also_reads_dates_as_it_was_fitted_to_them(n_items, mo
 
     schema = ttalg.features.Schema([ttalg.migrate(tmp_path / "old.pickle")])
     assert schema.encode([["Mar 13 2024 14:00 GMT+0100"]]) == pd.Timestamp("2024-03-13 15:00").timestamp()
+
+
+def test_a_released_forecaster_still_ignores_an_outlier_in_its_history(load):
+    forecaster = load("sales")
+    y, _ = series_and_exog("sales")
+    is_replaced = np.arange(len(y)) == len(y) - 3
+    with pytest.warns(ttalg.DataWarning, match="outliers"):
+        forecast = forecaster.forecast(y.mask(is_replaced, 1e4), 6)
+    np.testing.assert_array_equal(forecast, forecaster.forecast(y.mask(is_replaced), 6))

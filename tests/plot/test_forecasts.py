@@ -1,6 +1,7 @@
 import matplotlib.figure
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import ttalg
@@ -31,3 +32,22 @@ def test_the_plot_shows_history_forecast_and_interval(index, rng):
     assert history[-1, 0] < predicted[0, 0]
     band = ax.collections[0].get_paths()[0].vertices[:, 1]
     assert set(band) == set(np.ravel(forecaster.forecast_interval(y, 5, coverage=0.8)))
+
+
+def test_components_get_a_panel_each_with_their_names_as_text(rng):
+    days = pd.date_range("2024-01-01", periods=70)
+    exog = pl.DataFrame({"in $ or $^": rng.random(70)})
+    values = 20 + 5 * (days.day_of_week > 4) + 8 * exog[:, 0].to_numpy() + 0.1 * rng.normal(size=70)
+    y = pl.DataFrame({"day": days.to_numpy(), "sales": values})[:60]
+    forecaster = ttalg.TTForecaster().fit(y, exog[:60])
+    figure = matplotlib.figure.Figure()
+    ax = ttalg.plot.forecast(forecaster, y, 10, exog, ax=figure.subplots(), components=True)
+    figure.draw_without_rendering()
+
+    main, *panels = figure.axes
+    assert main is ax
+    assert ax.get_ylabel() == "sales"
+    assert [panel.get_title("left") for panel in panels] == ["level", "season 7", r"input in \$ or \$^"]
+    assert all(panel.get_position().y1 < ax.get_position().y0 for panel in panels)
+    np.testing.assert_allclose(sum(panel.lines[1].get_ydata() for panel in panels), ax.lines[1].get_ydata())
+    np.testing.assert_allclose(sum(panel.lines[0].get_ydata() for panel in panels), values[:60], atol=0.4)

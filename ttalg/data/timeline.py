@@ -1,27 +1,30 @@
-"""Time series input: reading a series with its exogenous inputs, and validating and extending its index.
+"""The index of a time series: its validation, its continuation, and its place in the calendar.
 
 A forecaster counts time in rows, so a pandas index must advance by one step in each row. A `Clock` records
 that step, checks later input against it, and generates the index of a forecast. pandas is optional, and is
 imported only for input that has an index.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ttalg._util.types import Array
-from ttalg.data.field import read_dates, read_numbers
+from ttalg.data.field import read_dates
 from ttalg.data.parsing.dates import time_zone
 from ttalg.data.parsing.times import SECONDS_PER_DAY
 
 _SECONDS_PER_MONTH = 2_629_746  # The mean month of the Gregorian calendar.
+_SECONDS_PER_YEAR = 365.25 * SECONDS_PER_DAY
+_SECONDS_PER_HOUR = 3600
 _TRADING_DAYS_PER_WEEK = 5
 
 _STEP_TOLERANCE = 0.2  # Relative to the usual step. Half months last from 13 to 17 days.
 _HALF_MONTH_TOLERANCE = 0.1  # How far, in half months, a mean step may be from a whole number of them.
 _MAX_HOLIDAY_FRACTION = 0.08  # The fraction of weekdays on which a market may be closed.
 _MAX_CLOSURE = 7  # The number of consecutive weekdays on which a market may be closed.
-_MIN_PERIOD = 1.5  # A shorter period rounds to one step, which is no season.
+_MIN_PERIOD = 2  # A shorter period is no season.
 
 _OPT_OUT = "To count each row as one step, pass .to_numpy()."
 
@@ -69,7 +72,7 @@ class Clock(NamedTuple):
         ValueError
             If the index is invalid or uneven, or does not follow the `expected` clock.
         """
-        if not _has_index(data):
+        if not has_index(data):
             return expected
         times = read_time_index(data, what)
         if len(times) < 2:
@@ -93,16 +96,41 @@ class Clock(NamedTuple):
         return clock
 
     @property
-    def periods(self) -> list[int]:
+    def periods(self) -> list[float]:
         """Candidate seasonal periods: the steps in a day and a week, if they are whole, and in a year."""
         if self.rule == "numbers":
             return []
         if self.rule == "trading days":
-            return [_TRADING_DAYS_PER_WEEK]
+            return [_TRADING_DAYS_PER_WEEK, _SECONDS_PER_YEAR / SECONDS_PER_DAY * _TRADING_DAYS_PER_WEEK / 7]
         day_and_week = (SECONDS_PER_DAY, 7 * SECONDS_PER_DAY)
         periods = [seconds / self.step for seconds in day_and_week if seconds % self.step == 0]
-        periods.append(12 * _SECONDS_PER_MONTH / self.step)
-        return [round(period) for period in periods if period > _MIN_PERIOD]
+        periods.append(24 / self._half_months if self._half_months else _SECONDS_PER_YEAR / self.step)
+        return [period for period in periods if period >= _MIN_PERIOD]
+
+    @property
+    def resolves_days(self) -> bool:
+        """Whether each row belongs to a single day."""
+        return self.step <= SECONDS_PER_DAY
+
+    @property
+    def _half_months(self) -> int:
+        """The half months in a step that follows the calendar's months, or 0 for any other step."""
+        is_constant = self.rule in ("numbers", "even") or re.fullmatch(r"\d*(D|W-\w+|h|min|s)", self.rule)
+        return 0 if is_constant else round(2 * self.step / _SECONDS_PER_MONTH)
+
+    def ticks(self, dates: Array) -> Array | None:
+        """The steps from 1970 to each of the local `dates`, or None if steps do not measure calendar time.
+
+        Differences of ticks, once rounded, count the steps between dates. They include the holidays among
+        trading days, and follow the wall clock through daylight saving, so that seasons stay in phase.
+        Business hours, which skip the nights, have no ticks.
+        """
+        if self.rule == "trading days":
+            return np.asarray(np.busday_count("1970-01-01", dates.astype("datetime64[D]")), float)
+        mean_step = self._half_months * _SECONDS_PER_MONTH / 2 or self.step
+        ticks = (dates - np.datetime64("1970")) / np.timedelta64(1, "s") / mean_step
+        excess = np.abs(np.diff(np.round(ticks - ticks[0])) - 1)
+        return ticks if np.all(excess <= _SECONDS_PER_HOUR / mean_step) else None
 
     def after(self, y: Any, steps: int) -> Any:
         """The pandas index of the `steps` times that follow `y`. Trading days continue as weekdays."""
@@ -142,14 +170,15 @@ class Clock(NamedTuple):
         import pandas as pd
 
         if _holds_dates(times):
+            if times.freqstr == self.rule:
+                return True
             if self.rule == "trading days":
                 return _are_trading_days(times)
             if self.rule not in ("numbers", "even", "months"):
                 return bool(np.all(times == pd.date_range(times[0], periods=len(times), freq=self.rule)))
         steps = _steps(times)
-        if getattr(
-            times, "freq", None
-        ):  # The index is regular by construction, so only its median is checked.
+        # An index with a frequency is regular by construction, so only its median step is checked.
+        if getattr(times, "freq", None):
             steps = np.median(steps)
         return bool(np.all(np.abs(steps - self.step) <= _STEP_TOLERANCE * self.step))
 
@@ -176,93 +205,6 @@ class Clock(NamedTuple):
         return pd.DatetimeIndex(dates[:steps])
 
 
-class SeriesData(NamedTuple):
-    """A series and its exogenous inputs.
-
-    Attributes
-    ----------
-    values : (T + steps, 1 + K) array
-        The series in column 0, padded with NaN for the steps to forecast, and the K inputs beside it.
-    exog_names : tuple of str, or None
-        The names of the inputs, if they have any.
-    clock : Clock or None
-        How the index advances, if there is one.
-    """
-
-    values: Array
-    exog_names: tuple[str, ...] | None
-    clock: Clock | None
-
-
-def read_series(y: Any, exog: Any, steps: int = 0, clock: Clock | None = None) -> SeriesData:
-    """Read and validate a series and its exogenous inputs.
-
-    Parameters
-    ----------
-    y : array-like of shape (T,)
-        The series.
-    exog : table-like of shape (T + steps, K), or None
-        The inputs. If both arguments have an index, `exog` may be longer.
-    steps : int, default 0
-        The number of steps to forecast.
-    clock : Clock, optional
-        The clock that the indexes must follow.
-
-    Returns
-    -------
-    SeriesData
-
-    Raises
-    ------
-    ValueError
-        If the arguments are not aligned, an index is invalid, or a column is empty or holds infinity.
-    """
-    series, _ = read_numbers(y, "y")
-    if series.shape[1] != 1:
-        raise ValueError(f"y must be one series, and has shape {series.shape}. Pass others as exog.")
-    values = np.pad(series, [(0, steps), (0, 0)], constant_values=np.nan)
-    clock = Clock.of(y, "y", clock)
-
-    exog_names = None
-    if exog is not None:
-        inputs, exog_names = read_numbers(exog, "exog")
-        _check_aligned(y, exog, len(series), len(inputs), steps)
-        values = np.hstack([values, inputs[: len(values)]])
-        clock = Clock.of(exog, "exog", clock)
-
-    for index, column in enumerate(values.T):
-        what = "y" if index == 0 else "exog"
-        if np.isinf(column).any():
-            raise ValueError(f"{what} contains infinity, in row {np.isinf(column).argmax()}.")
-        if np.isnan(column).all():
-            raise ValueError(f"{what} has a column with no values.")
-    return SeriesData(values, exog_names, clock)
-
-
-def with_index_of(
-    y: Any, values: Any, exog: Any = None, clock: Clock | None = None, ahead: bool = False
-) -> Any:
-    """Return `values` as a pandas Series if `y` is a pandas object, and otherwise unchanged.
-
-    The Series has the index of `y`. With `ahead`, it has the times that follow `y`, which come from the index
-    of `exog` if there is one, and otherwise from the `clock`.
-    """
-    if not _has_index(y):
-        return values
-    import pandas as pd
-
-    if not ahead:
-        index = y.index
-    elif _has_index(exog):
-        index = exog.index[len(y) : len(y) + len(values)]
-    elif clock is not None:
-        index = clock.after(y, len(values))
-    else:
-        raise ValueError("One value does not determine the step of the index of y. Pass two, or an array.")
-    name = y.name if y.ndim == 1 else y.columns[0]
-    return pd.Series(values, index, name=name)
-
-
 def read_time_index(data: Any, what: str) -> Any:
     """The index of a pandas object as numbers, durations or dates.
 
@@ -271,9 +213,8 @@ def read_time_index(data: Any, what: str) -> Any:
     times = _parse_index(data.index, what)
     if times.hasnans:
         raise ValueError(f"The index of {what} has a missing time, in row {times.isna().argmax()}.")
-    is_ascending = np.asarray(times[1:] > times[:-1])
-    if not is_ascending.all():
-        row = is_ascending.argmin()
+    if not (times.is_monotonic_increasing and times.is_unique):
+        row = np.argmin(times[1:] > times[:-1])
         before, after = times[row : row + 2]
         fault = "repeats a time" if before == after else "is not sorted (use .sort_index())"
         raise ValueError(f"The index of {what} {fault}: {after} follows {before}.")
@@ -305,21 +246,10 @@ def _parse_index(index: Any, what: str) -> Any:
     return dates.tz_localize("UTC").tz_convert(zone)
 
 
-def _check_aligned(y: Any, exog: Any, y_rows: int, exog_rows: int, steps: int) -> None:
-    """Check that `exog` starts with `y` and has `steps` more rows. With indexes to compare, more are fine."""
-    both_have_index = _has_index(y) and _has_index(exog)
-    needed_rows = y_rows + steps
-    if exog_rows < needed_rows or (exog_rows > needed_rows and not both_have_index):
-        further = f" and then {steps} for the steps ahead" if steps > 0 else ""
-        raise ValueError(f"exog must have {y_rows} rows that go with y{further}, and has {exog_rows}.")
-    if not both_have_index:
-        return
-    differs = read_time_index(y, "y") != read_time_index(exog, "exog")[:y_rows]
-    if differs.any():
-        row = differs.argmax()
-        raise ValueError(
-            f"exog is not aligned with y: row {row} is {exog.index[row]}, and {y.index[row]} in y."
-        )
+def local_dates(index: Any) -> Array | None:
+    """The wall-clock times of a valid pandas index as datetime64, or None if it holds no dates."""
+    times = _parse_index(index, "y")
+    return np.asarray(times.tz_localize(None)) if _holds_dates(times) else None
 
 
 def _candidate_rules(times: Any, steps: Array) -> list[str]:
@@ -362,7 +292,7 @@ def _steps(times: Any) -> Any:
     return steps.astype(float)
 
 
-def _has_index(data: Any) -> bool:
+def has_index(data: Any) -> bool:
     """Whether `data` is a pandas Series or DataFrame."""
     return hasattr(data, "iloc")
 

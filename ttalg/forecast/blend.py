@@ -1,88 +1,181 @@
-"""The fitted forecaster as plain data: its candidates, their weights at each distance, and its errors."""
+"""The fitted forecaster as plain data, and its forecasts from any history."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ttalg._util.types import Array
 from ttalg.forecast.backtest import Backtest
-from ttalg.forecast.baseline import Baseline
-from ttalg.forecast.lag_model import History, LagModel
+from ttalg.forecast.decomposition.breaks import Breaks, find_breaks
+from ttalg.forecast.decomposition.components import Covariates, Decomposition
+from ttalg.forecast.intervals import DemandModel, ErrorModel, Outlook
+from ttalg.forecast.lag_model import LagModel
 from ttalg.forecast.lags import Layout
-from ttalg.forecast.season import without_wild_readings
+from ttalg.forecast.phase import Anchor, Calendar
+from ttalg.forecast.record import History, Model, Record
+from ttalg.forecast.smoothers import Smoother
 
-_STRAY = 2  # A run pulls the blend at most so many RMSEs from the median run, since it may be running away.
-_USUAL_POWER = 0.7  # Of the distance, by which errors grow. A random walk's is 0.5, and a wrong drift's 1.
+_MAX_PULL = 2  # A run pulls the blend at most so many RMSEs from the median run, since it may be diverging.
+
+
+class Analysis(NamedTuple):
+    """A history and the steps after it, with its covariates and its breaks."""
+
+    values: Array
+    covariates: Covariates
+    breaks: Breaks
 
 
 class Blend(NamedTuple):
-    """The weighted mean of the baseline and the lag models. The baseline is first in the backtest."""
+    """The weighted mean of the candidates' forecasts.
+
+    Attributes
+    ----------
+    layout : Layout
+    decomposition : Decomposition
+    anchor : Anchor
+    models : tuple
+        The candidates in the order of the backtest, with None for one without weight. The first is the
+        baseline, a `Smoother`, and is always there.
+    online_models : tuple or None
+        The same for `predict`, if the training series has level shifts. A shift shows only in hindsight, so
+        these models are fitted to the series with its shifts left in.
+    changes : bool
+        The form of the best lag model.
+    backtest : Backtest
+    errors : ErrorModel, DemandModel or None
+        It is None if there was no backtest.
+    limits : (2, 1 + K) array or None
+        y and the inputs are clipped to these. With None, they are taken as they come.
+    outliers : integer array
+        The rows of the training series that were treated as missing.
+    """
 
     layout: Layout
-    baseline: Baseline
-    models: tuple[LagModel | None, ...]  # None where the weight is 0 throughout.
-    changes: bool  # The form of the best lag model.
+    decomposition: Decomposition
+    anchor: Anchor
+    models: tuple[Model | None, ...]
+    online_models: tuple[Model | None, ...] | None
+    changes: bool
     backtest: Backtest
-    spread: Array  # The blend's RMSE at each tested distance, in units of `Baseline.error_scale`.
-    n_origins: int
-    limits: Array | None = None  # See `input_limits`. With None, the data is taken as it comes.
+    errors: ErrorModel | DemandModel | None
+    limits: Array | None
+    outliers: Array
 
-    def predict(self, values: Array, bounds: Array) -> Array:
+    def predict(self, values: Array, calendar: Calendar, bounds: Array) -> Array:
         """Each y[t] from the values up to one lead before it. `bounds` has shape (2, T)."""
-        history, lead, predicted = self._history(values), self.layout.lead, np.full(len(values), np.nan)
-        times = np.arange(history.gaps.argmin(axis=0).max() + self.layout.reach, len(values))
-        if len(times):
-            origins, weights = np.maximum(times - lead + 1, 1), self.weights(lead)[:, -1]
-            total = weights[0] * self.baseline.run(history.y, origins, np.array([lead]))[:, 0]
-            for model, weight in zip(self.models, weights[1:]):
-                if model and weight:
-                    bridged = model.bridged(history, len(values), bounds[:, 0])
-                    total += weight * model(self.layout.table(bridged, times))
-            predicted[times] = total.clip(*bounds[:, origins - 1])
+        values = self._clipped(values)
+        lead = self.layout.lead
+        first_target = np.isnan(values).argmin(axis=0).max() + self.layout.reach
+        origins = np.arange(first_target, len(values)) - lead + 1
+        covariates, offsets = self._locate(values, calendar)
+        models = self.online_models or self.models
+        weights = self.weights(lead)[:, -1]
+
+        total = np.zeros(len(origins))
+        for offset in np.unique(offsets[origins]):
+            rows = offsets[origins] == offset
+            effects = self.decomposition.effects(covariates._replace(times=covariates.times + offset))
+            record = Record(values, self.decomposition, effects)
+            for model, weight in zip(models, weights):
+                if model is not None and weight > 0:
+                    total[rows] += weight * record.predict(model, origins[rows], lead, bounds[:, 0])
+        predicted = np.full(len(values), np.nan)
+        predicted[first_target:] = total.clip(*bounds[:, np.maximum(origins - 1, 0)])
         return predicted
 
-    def quantiles(self, values: Array, known: int, bounds: Array, levels: list[float]) -> Array:
-        """A row for each level, of y after the first `known` rows. Gaps before those count as distance."""
-        if self.limits is not None:
-            values = values.copy()
-            values[:known, 0] = without_wild_readings(values[:known, 0], len(self.baseline.profile))
-        origin = max(np.flatnonzero(~np.isnan(values[:, 0]))[-1] + 1, self.layout.reach)
-        history, steps = self._history(values), len(values) - origin
-        origins, distances, weights = np.array([origin]), np.arange(1, steps + 1), self.weights(steps)
-        runs = np.tile(self.baseline.run(history.y, origins, distances).clip(*bounds), (len(weights), 1))
-        for row, model in enumerate(self.models, start=1):
-            if model and weights[row].any():
-                runs[row] = model.run(history, origins, steps, bounds)
-        spread = self._spread(distances) * self.baseline.error_scale(history.values[:, 0])[origin - 1]
-        median = np.quantile(runs, 0.5, axis=0, weights=weights, method="inverted_cdf")
-        mean = np.sum(weights * runs.clip(median - _STRAY * spread, median + _STRAY * spread), axis=0)
-        # Errors follow Student's t, whose tails are heavier where fewer runs were tested.
-        scores = stdtrit(1 + self.n_origins / np.sqrt(distances), np.array(levels)[:, None])
-        return np.asarray((mean + scores * spread)[:, known - origin :].clip(*bounds))
+    def analyse(self, values: Array, calendar: Calendar) -> Analysis:
+        """Place a history in the seasons, and find its breaks. y is NaN in the steps ahead."""
+        values = self._clipped(values)
+        covariates, offsets = self._locate(values, calendar)
+        placed = covariates._replace(times=covariates.times + offsets[-1])
+        breaks = self._find_breaks(values[:, 0], placed)
+        if len(breaks.outliers):  # They may have misled the estimate of the offset.
+            offset = self._locate(without_rows(values, breaks.outliers), calendar)[1][-1]
+            if offset != offsets[-1]:
+                placed = covariates._replace(times=covariates.times + offset)
+                breaks = self._find_breaks(values[:, 0], placed)
+        return Analysis(values, placed, breaks)
+
+    def forecast(self, analysis: Analysis, steps: int, bounds: Array) -> Array:
+        """The forecast of the last `steps` rows."""
+        mean, _ = self._mean(analysis, analysis.breaks, bounds)
+        return np.asarray(mean[-steps:].clip(*bounds))
+
+    def interval(self, analysis: Analysis, steps: int, bounds: Array, coverage: float) -> tuple[Array, Array]:
+        """The central interval for the last `steps` rows. It holds whether or not pending shifts last."""
+        if self.errors is None:
+            raise ValueError("A migrated forecaster has no backtest to give intervals. Fit it again.")
+        levels = np.array([1 - coverage, 1 + coverage]) / 2
+        limits = []
+        for breaks in analysis.breaks.alternatives():
+            mean, outlook = self._mean(analysis, breaks, bounds)
+            limits.append(self.errors.quantiles(mean, outlook, levels)[:, -steps:].clip(*bounds))
+        return np.min(limits, axis=0)[0], np.max(limits, axis=0)[1]
 
     def weights(self, steps: int) -> Array:
-        """The weights at the first `steps` distances. The last that were tested hold from there on."""
-        return np.asarray(self.backtest.weights.take(range(steps), axis=1, mode="clip"))
+        """The weights at the first `steps` horizons. The last that were tested hold from there on."""
+        return np.asarray(self.backtest.weights.take(np.arange(steps), axis=1, mode="clip"))
 
     def regressors(self) -> list[tuple[Any, float]]:
         """Each fitted regressor, with its weight in `predict`."""
-        weights = self.weights(self.layout.lead)[1:, -1].tolist()
+        weights = self.weights(self.layout.lead)[:, -1].tolist()
         return [
             (model.regressor, weight)
-            for model, weight in zip(self.models, weights)
-            if model is not None and model.regressor is not None
+            for model, weight in zip(self.online_models or self.models, weights)
+            if isinstance(model, LagModel) and model.regressor is not None
         ]
 
-    def _spread(self, distances: Array) -> Array:
-        """`spread` at these distances. It goes on by the power that its last three quarters follow."""
-        tested, power = len(self.spread), _USUAL_POWER
-        if tested >= 4 and (earlier := self.spread[tested // 4 - 1]):
-            power = min(np.log(self.spread[-1] / earlier) / np.log(4), power)
-        # With the error of its drift, a random walk's variance is distance * (1 + distance / record length).
-        beyond = np.maximum(distances - tested, 0)
-        growth = (1 + beyond / tested) * (1 + beyond / (2 * self.n_origins))
-        return np.asarray(self.spread.take(distances - 1, mode="clip") * growth**power)
+    def _mean(self, analysis: Analysis, breaks: Breaks, bounds: Array) -> tuple[Array, Outlook]:
+        """The forecast of every row after the last known value, so missing values add to the horizon."""
+        values = without_rows(analysis.values, breaks.outliers)
+        record = Record(
+            values, self.decomposition, self.decomposition.effects(analysis.covariates), breaks.shifts
+        )
+        origins = np.array([max(np.flatnonzero(~np.isnan(values[:, 0]))[-1] + 1, self.layout.reach)])
+        steps = len(values) - origins.item()
+        outlook = Outlook.of(record, origins, np.arange(1, steps + 1))
 
-    def _history(self, values: Array) -> History:
-        return History.of(values if self.limits is None else values.clip(*self.limits))
+        weights = self.weights(steps)
+        is_used = [bool(row.any()) for row in weights]
+        used = [model for model, flag in zip(self.models, is_used) if model is not None and flag]
+        runs = np.vstack([record.run(model, origins, steps, bounds) for model in used])
+        weights = weights[is_used]
+        if len(runs) > 1 and isinstance(self.errors, ErrorModel):
+            median = _weighted_median(runs, weights)
+            pull = _MAX_PULL * self.errors.std(outlook)
+            runs = runs.clip(median - pull, median + pull)
+        return np.sum(weights * runs, axis=0), outlook
+
+    def _locate(self, values: Array, calendar: Calendar) -> tuple[Covariates, Array]:
+        """The covariates, and for each origin the offset that their times still need."""
+        y = values[:, 0]
+        times = self.anchor.times(y, calendar)
+        inputs = History.of(values).values[:, 1:]
+        if times is not None:
+            return Covariates(times, calendar.days, inputs), np.zeros(len(y) + 1, int)
+        covariates = Covariates(np.arange(len(y)), calendar.days, inputs)
+        baseline = self.models[0]
+        assert isinstance(baseline, Smoother)
+        return covariates, self.anchor.offsets(y, covariates, self.decomposition, baseline)
+
+    def _find_breaks(self, y: Array, covariates: Covariates) -> Breaks:
+        return find_breaks(y, self.decomposition, covariates)
+
+    def _clipped(self, values: Array) -> Array:
+        return values if self.limits is None else np.asarray(values.clip(*self.limits))
+
+
+def without_rows(values: Array, rows: Array) -> Array:
+    """A copy of `values` in which y is missing at these rows."""
+    values = values.copy()
+    values[rows, 0] = np.nan
+    return values
+
+
+def _weighted_median(runs: Array, weights: Array) -> Array:
+    """For each column, the lowest run at which the cumulative weight reaches a half."""
+    order = runs.argsort(axis=0)
+    columns = np.arange(runs.shape[1])
+    cumulative = weights[order, columns].cumsum(axis=0)
+    return np.asarray(runs[order[np.argmax(cumulative >= cumulative[-1] / 2, axis=0), columns], columns])

@@ -8,34 +8,28 @@ from sklearn.base import clone
 from ttalg._util.types import Array
 from ttalg.estimators.regressor import TTRegressor
 from ttalg.forecast.lags import Layout
-from ttalg.linalg import svd
+from ttalg.forecast.record import History
+from ttalg.forecast.ridge import ridge
 
-_BY_CHANCE = 2  # An input without effect seldom seems clearer than this.
-
-
-class History(NamedTuple):
-    """y and the inputs side by side, (T, K), each holding its last value through the gaps that it has."""
-
-    values: Array
-    gaps: Array
-    y: Array  # With its gaps as NaN.
-
-    @classmethod
-    def of(cls, values: Array) -> "History":
-        gaps = np.isnan(values)
-        last = np.maximum.accumulate(np.where(gaps, gaps.argmin(axis=0), np.arange(len(values))[:, None]))
-        return cls(np.take_along_axis(values, last, axis=0), gaps, values[:, 0])
-
-    def rows(self, layout: Layout, stop: int | None = None, most: int = 0) -> tuple[Array, Array]:
-        """Lags and targets at the latest `most` times before `stop` (0 is all), less those with most gaps."""
-        times = layout.reach + np.flatnonzero(~self.gaps[layout.reach : stop, 0])[-most:]
-        filled = layout.table(self.gaps, times).sum(axis=1)
-        times = times[filled <= np.median(filled)]
-        return layout.table(self.values, times), self.values[times, 0]
+_MAX_TEST_ROWS = 8000  # A fit for the backtest uses only the latest rows, which bounds its cost.
 
 
 class LagModel(NamedTuple):
-    """``base + inputs @ slopes + intercept + regressor(inputs)``, with a line only if it is `linear`."""
+    """``base + columns @ slopes + intercept + regressor(columns)``, with the base and columns of `split`.
+
+    Attributes
+    ----------
+    layout : Layout
+    changes : bool
+        Whether it predicts the change of y from past changes, or its level from past levels.
+    linear : bool
+        Whether a linear model is fitted first. The regressor then fits its residuals.
+    regressor : scikit-learn regressor or None
+    slopes : array
+    intercept : float
+    adjusted : bool
+        Whether y is the series without its effects and level shifts.
+    """
 
     layout: Layout
     changes: bool
@@ -43,86 +37,97 @@ class LagModel(NamedTuple):
     regressor: Any = None
     slopes: Array = np.zeros(0)
     intercept: float = 0.0
+    adjusted: bool = False
 
-    def fit(self, history: History, stop: int | None = None, most: int = 0) -> "LagModel":
-        """This model for those `History.rows`: first the line, then a clone of the regressor."""
-        table, target = history.rows(self.layout, stop, most)
-        base, inputs = self.split(table)
-        slopes, intercept = _ridge(inputs, target - base)[:2] if self.linear else (0 * inputs[0], 0.0)
-        rest = target - base - inputs @ slopes - intercept
-        regressor = None if self.regressor is None else clone(self.regressor).fit(inputs, rest)
-        return self._replace(regressor=regressor, slopes=slopes, intercept=intercept)
+    def examples(self, history: History, start: int = 0, stop: int | None = None) -> tuple[Array, Array]:
+        """The columns and the targets of the rows in a range, without those that lack the most lags."""
+        start = max(start, self.layout.reach)
+        times = start + np.flatnonzero(~history.is_missing[start:stop, 0])
+        if stop is not None:
+            times = times[-_MAX_TEST_ROWS:]
+        if history.is_missing.any():
+            n_missing = self.layout.table(history.is_missing, times).sum(axis=1)
+            times = times[n_missing <= np.median(n_missing)]
+        base, columns = self.split(self.layout.table(history.values, times))
+        return columns, history.y[times] - base
 
-    def split(self, table: Array) -> tuple[Any, Array]:
-        """The base and the inputs: 0 and the lags, or the latest value and each lag of y less the one before.
+    def split(self, table: Array) -> tuple[Array | float, Array]:
+        """The base and the columns: 0 and the lags, or the latest value and the differences of the lags of y.
 
         The oldest lag then becomes 0 and stays, so one list of feature maps fits both forms.
         """
         if not self.changes:
             return 0.0, table
-        own, outside = np.split(table, [len(self.layout.own)], axis=1)
-        return own[:, -1], np.hstack([np.diff(own, prepend=own[:, :1]), outside])
+        n_own = len(self.layout.own)
+        columns = table.copy()
+        columns[:, 1:n_own] -= table[:, : n_own - 1]
+        columns[:, 0] = 0
+        return table[:, n_own - 1], columns
 
-    def __call__(self, table: Array) -> Array:
-        base, inputs = self.split(table)
-        predicted = base + inputs @ self.slopes + self.intercept
+    def fit(self, history: History, stop: int | None = None) -> "LagModel":
+        columns, targets = self.examples(history, stop=stop)
+        slopes, intercept = ridge(columns, targets) if self.linear else (np.zeros(columns.shape[1]), 0.0)
+        regressor = None
         if self.regressor is not None:
-            predicted += predict_rows(self.regressor, inputs)
-        return np.asarray(predicted)
-
-    def bridged(self, history: History, stop: int, bounds: Array) -> Array:
-        """The values, with this model's predictions in the gaps of y before `stop`."""
-        values, reach = history.values.copy(), self.layout.reach
-        for time in reach + np.argwhere(history.gaps[reach:stop, 0]):
-            values[time, 0] = self(self.layout.table(values, time)).clip(*bounds)
-        return values
+            regressor = clone(self.regressor).fit(columns, targets - columns @ slopes - intercept)
+        return self._replace(regressor=regressor, slopes=slopes, intercept=intercept)
 
     def run(self, history: History, origins: Array, steps: int, bounds: Array) -> Array:
-        """For each of the rising `origins`, the `steps` values from there on, each fed back as a lag."""
-        values, reach = self.bridged(history, origins[-1], bounds), self.layout.reach
-        records = values[np.minimum(origins[:, None] + np.arange(-reach, steps), len(values) - 1)]
+        """Each prediction is fed back as a lag. All origins advance together."""
+        values = self._filled(history, origins[-1], bounds)
+        reach = self.layout.reach
+        rows = np.minimum(np.arange(-reach, steps)[:, None] + origins, len(values) - 1)
+        windows = values[rows].transpose(0, 2, 1).copy()  # By time, source and origin.
+        ahead = windows[reach:, 0]
+        entries = windows.reshape(-1, len(origins))
+        lagged_times = np.arange(reach, reach + steps)[:, None] - self.layout.delays
+        positions = lagged_times * values.shape[1] + self.layout.sources
+
+        weights = self._lag_weights()
+        low, high = bounds
         stride = self.layout.own.min(initial=steps)  # So many values do not yet depend on each other.
         for first in range(0, steps, stride):
-            times = reach + np.arange(first, min(first + stride, steps))
-            predicted = self(np.concatenate(self.layout.table(records, times)))
-            records[:, times, 0] = predicted.reshape(len(origins), -1).clip(*bounds)
-        return np.asarray(records[:, reach:, 0])
+            batch = slice(first, first + stride)
+            tables = entries[positions[batch]]
+            predicted = weights @ tables + self.intercept
+            if self.regressor is not None:
+                table = tables.transpose(0, 2, 1).reshape(-1, len(weights))
+                predicted += predict_rows(self.regressor, self.split(table)[1]).reshape(predicted.shape)
+            np.minimum(np.maximum(predicted, low), high, out=ahead[batch])
+        return np.asarray(ahead.T)
+
+    def predict(self, history: History, origins: Array, horizon: int, bounds: Array) -> Array:
+        targets = origins + horizon - 1
+        return self._predict_table(self.layout.table(self._filled(history, targets[-1], bounds), targets))
+
+    def _predict_table(self, table: Array) -> Array:
+        base, columns = self.split(table)
+        predicted = base + columns @ self.slopes + self.intercept
+        if self.regressor is not None:
+            predicted += predict_rows(self.regressor, columns)
+        return np.asarray(predicted)
+
+    def _lag_weights(self) -> Array:
+        """The linear part, with the base, as a weight for each lag."""
+        if not self.changes:
+            return self.slopes
+        n_own = len(self.layout.own)
+        weights = self.slopes.copy()
+        weights[0] = 0
+        weights[: n_own - 1] -= self.slopes[1:n_own]
+        weights[n_own - 1] += 1
+        return weights
+
+    def _filled(self, history: History, stop: int, bounds: Array) -> Array:
+        """The values, with this model's predictions for the missing values of y before `stop`."""
+        values = history.values.copy()
+        reach = self.layout.reach
+        for time in reach + np.argwhere(history.is_missing[reach:stop, 0]):
+            values[time, 0] = self._predict_table(self.layout.table(values, time)).clip(*bounds).item()
+        return values
 
 
-def predict_rows(regressor: Any, inputs: Array) -> Array:
+def predict_rows(regressor: Any, columns: Array) -> Array:
     """A fitted regressor's predictions. Those of a `TTRegressor` skip scikit-learn's slow checks."""
     predictor = regressor.model_ if type(regressor) is TTRegressor else regressor
-    return np.asarray(predictor.predict(inputs))
-
-
-def input_limits(history: History, layout: Layout) -> Array:
-    """The (2, K) limits of the columns. The clearer an input's effect, the farther past its range they lie.
-
-    A slope that is only noise, times a large move of an input that had barely moved, would swamp a forecast.
-    """
-    table, target = history.rows(layout)
-    low, high = np.quantile(history.values, [0, 1], axis=0)
-    margins = np.full(len(low), np.inf)
-    for source, count in zip(*np.unique(layout.sources[layout.sources > 0], return_counts=True)):
-        error, without = (_ridge(X, target)[2] for X in (table, table * (layout.sources != source)))
-        clarity = np.sqrt(max(without / error - 1, 0) * len(target) / count)  # The root of the F statistic.
-        margins[source] = max(clarity - _BY_CHANCE, 0) * (high - low)[source]
-    return np.array([low - margins, high + margins])
-
-
-def _ridge(X: Array, y: Array) -> tuple[Array, float, float]:
-    """Slopes, intercept and unexplained share of a ridge regression at its greatest marginal likelihood."""
-    data = np.column_stack([X, y])
-    peaks = np.maximum(np.abs(data).max(axis=0), 1e-300)
-    spreads = np.std(data / peaks, axis=0)
-    units = np.where(spreads > 1e-13, spreads * peaks, np.inf)  # What varies only by rounding becomes 0.
-    data = (data - data.mean(axis=0)) / units
-    left, values, right = svd(data[:, :-1])
-    along = data[:, -1] @ left
-    across = np.sum((data[:, -1] - left @ along) ** 2)
-    penalties = len(y) * np.logspace(-16, 4, 41)[:, None]
-    left_over = penalties / (values**2 + penalties)
-    cost = (len(y) - 1) * np.log(across + left_over @ along**2 + 1e-300) - np.log(left_over).sum(axis=1)
-    weights = along * values / (values**2 + penalties[cost.argmin()])
-    slopes = weights @ right * (spreads[-1] * peaks[-1] / units[:-1])
-    return slopes, np.mean(y - X @ slopes), np.var(data[:, -1] - data[:, :-1] @ (weights @ right)) + 1e-30
+    return np.asarray(predictor.predict(columns))

@@ -71,6 +71,10 @@ def _fields(names: str = "", /, **others: Source) -> dict[str, Source]:
     return {name: name for name in names.split()} | others
 
 
+_BLEND_FIELDS = _fields(
+    "layout decomposition anchor models online_models changes backtest errors limits outliers"
+)
+
 KINDS = {
     # Trains and models.
     "TensorTrain": Kind("ttalg:TensorTrain", _fields("cores")),
@@ -114,24 +118,34 @@ KINDS = {
         ),
         adapters.forecaster,
     ),
-    "Blend": Kind(
-        "ttalg.forecast.blend:Blend",
-        _fields("layout baseline models changes backtest spread n_origins limits"),
+    "Blend": Kind("ttalg.forecast.blend:Blend", _BLEND_FIELDS),
+    "Decomposition": Kind(
+        "ttalg.forecast.decomposition.components:Decomposition",
+        _fields("is_multiplicative seasons input_terms date_rules date_effects step_scale mean_level"),
     ),
-    "Backtest": Kind("ttalg.forecast.backtest:Backtest", _fields("names errors weights")),
-    "Baseline": Kind(
-        "ttalg.forecast.baseline:Baseline", _fields("profile multiplies start drift gain damped")
+    "Season": Kind("ttalg.forecast.decomposition.components:Season", _fields("period profile")),
+    "InputTerm": Kind(
+        "ttalg.forecast.decomposition.components:InputTerm", _fields("column delay centre slope")
     ),
+    "Anchor": Kind("ttalg.forecast.phase:Anchor", _fields("tick start gain")),
     "Fingerprint": Kind("ttalg.forecast.fingerprint:Fingerprint", _fields("checksums n_bits")),
+    "Smoother": Kind("ttalg.forecast.smoothers:Smoother", _fields("drift gain damped")),
+    "SeasonalSmoother": Kind(
+        "ttalg.forecast.smoothers:SeasonalSmoother", _fields("period seasonal_gain gain persistence trend")
+    ),
     "LagModel": Kind(
-        "ttalg.forecast.lag_model:LagModel", _fields("layout changes linear regressor slopes intercept")
+        "ttalg.forecast.lag_model:LagModel",
+        _fields("layout changes linear regressor slopes intercept adjusted"),
     ),
     "Layout": Kind("ttalg.forecast.lags:Layout", _fields("sources delays")),
-    "Clock": Kind("ttalg.data.timeline:Clock", _fields("step rule")),
-    "MigratedBlend": Kind(
-        "ttalg.io.legacy:MigratedBlend",
-        _fields("layout baseline models changes backtest spread n_origins limits"),
+    "Backtest": Kind("ttalg.forecast.backtest:Backtest", _fields("names errors weights")),
+    "ErrorModel": Kind(
+        "ttalg.forecast.intervals:ErrorModel", _fields("spread n_tested level_power season_power shape")
     ),
+    "DemandModel": Kind("ttalg.forecast.intervals:DemandModel", _fields("mean_size variation")),
+    "Clock": Kind("ttalg.data.timeline:Clock", _fields("step rule")),
+    "MedianFilterBlend": Kind("ttalg.io.legacy:MedianFilterBlend", _BLEND_FIELDS),
+    "MigratedBlend": Kind("ttalg.io.legacy:MigratedBlend", _BLEND_FIELDS),
     "ScaledRegressor": Kind("ttalg.io.legacy:ScaledRegressor", _fields("regressor factor")),
     # Its regressor, and the regressor's settings.
     "TTRegressor": Kind(

@@ -1,4 +1,4 @@
-"""Classes that only a forecaster migrated from release 0.1.0 contains. No fit creates them."""
+"""What only the forecasters of earlier releases need. No fit creates these classes."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,78 @@ import numpy as np
 
 from ttalg._util.types import Array
 from ttalg.forecast.blend import Blend
+from ttalg.forecast.decomposition.breaks import Breaks
+from ttalg.forecast.decomposition.components import Covariates, Decomposition, Season
+from ttalg.forecast.fingerprint import Fingerprint
+from ttalg.forecast.intervals import ErrorModel
 from ttalg.forecast.lag_model import predict_rows
+from ttalg.forecast.phase import Anchor
+from ttalg.forecast.smoothers import Smoother
+
+# The outlier rule of release 0.2.0.
+_MIN_FILTERED_VALUES = 8
+_OUTLIER_STEPS = 2.5  # An outlier lies so many large steps from its neighbours.
+_LARGE_STEP_RANK = 5  # A large step is the fifth largest.
+_ROUNDING = 1e-9
+
+
+def split_baseline(
+    profile: Array, multiplies: bool, start: Fingerprint, drift: float, gain: float, damped: Any
+) -> tuple[Decomposition, Anchor, Smoother]:
+    """The stored fields of a seasonal baseline, as the three objects that together give its forecasts."""
+    smoother = Smoother(drift, gain, damped)
+    if len(profile) == 1:
+        return Decomposition(multiplies), Anchor(), smoother
+    season = Season(len(profile), np.log(profile) if multiplies else profile)
+    return Decomposition(multiplies, (season,)), Anchor(start=start), smoother
+
+
+def blend_fields(baseline: Any, models: Any, spread: Array, n_origins: int, **kept: Any) -> dict[str, Any]:
+    """The fields of a `Blend`, from those of a stored one whose `baseline` went through `split_baseline`."""
+    decomposition, anchor, smoother = baseline
+    level_power = 0.5 if decomposition.is_multiplicative else 0.0
+    return kept | {
+        "decomposition": decomposition,
+        "anchor": anchor,
+        "models": (smoother, *models),
+        "online_models": None,
+        "errors": ErrorModel(spread, n_origins, level_power) if n_origins > 0 else None,
+        "outliers": np.zeros(0, int),
+    }
+
+
+class MedianFilterBlend(Blend):
+    """A blend of release 0.2.0. It finds a history's outliers by a median filter, and no level shifts."""
+
+    def _find_breaks(self, y: Array, covariates: Covariates) -> Breaks:
+        breaks = Breaks.none(len(y))
+        seasons = self.decomposition.seasons
+        period = int(seasons[0].period) if seasons else 1
+        times = np.flatnonzero(~np.isnan(y))
+        if len(times) < max(2 * period, _MIN_FILTERED_VALUES):
+            return breaks
+
+        x = np.log(y) if np.nanmin(y) > 0 else y / (np.nanmax(np.abs(y)) or 1)
+        x = x[times] - _seasonal_medians(x[: times[-1] + 1], period)[times % period]
+        half = len(times) // 2
+        x -= times * np.median((x[half:] - x[:-half]) / (times[half:] - times[:-half]))
+        excess = np.abs(x - np.median([np.r_[x[2], x[:-1]], x, np.r_[x[1:], x[-3]]], axis=0))
+        if excess[-1] < np.ptp(x[:-1]):  # The series has moved so far before.
+            excess[-1] = 0
+        large_step = np.sort(np.abs(np.diff(x)))[-min(_LARGE_STEP_RANK, len(x) // 3 + 1)]
+        return breaks._replace(outliers=times[excess > _OUTLIER_STEPS * large_step + _ROUNDING])
+
+
+def _seasonal_medians(x: Array, period: int) -> Array:
+    """For each position in the cycle, the median of `x` less its centred moving average."""
+    if period == 1:
+        return np.zeros(1)
+    times = np.flatnonzero(~np.isnan(x))
+    window = np.convolve(np.ones(period) / period, [1] if period % 2 else [0.5, 0.5])
+    average = np.convolve(np.interp(np.arange(len(x)), times, x[times]), window, "valid")
+    trend = np.pad(average, period // 2, "reflect", reflect_type="odd")
+    cycles = np.append(x - trend, np.full(-len(x) % period, np.nan)).reshape(-1, period)
+    return np.asarray(np.nanmedian(np.where(np.isnan(cycles).all(axis=0), 0, cycles), axis=0))
 
 
 class ScaledRegressor(NamedTuple):
@@ -27,13 +98,7 @@ def scale_regressor(regressor: Any, factor: float) -> Any:
 
 
 class MigratedBlend(Blend):
-    """A blend that uses one lag model at each horizon. Without a backtest, it has no prediction intervals."""
-
-    def quantiles(self, values: Array, known: int, bounds: Array, levels: list[float]) -> Array:
-        """The median forecast. Any other quantile raises a ValueError."""
-        if levels != [0.5]:
-            raise ValueError("A migrated forecaster has no backtest to give intervals. Fit it again.")
-        return super().quantiles(values, known, bounds, levels)
+    """A blend of release 0.1.0, which uses one lag model at each horizon."""
 
     def regressors(self) -> list[tuple[Any, float]]:
         """Each regressor with its weight, which includes the factor of a `ScaledRegressor`."""
@@ -44,7 +109,3 @@ class MigratedBlend(Blend):
             else:
                 weighted.append((regressor, weight))
         return weighted
-
-    def _spread(self, distances: Array) -> Array:
-        """The expected error at each horizon. It is unknown, and the median forecast does not need it."""
-        return np.zeros(len(distances))

@@ -24,10 +24,12 @@ import numpy as np
 
 from ttalg.data.timeline import Clock
 from ttalg.forecast.backtest import Backtest
-from ttalg.forecast.baseline import Baseline
+from ttalg.forecast.decomposition.components import Decomposition
 from ttalg.forecast.forecaster import TTForecaster
 from ttalg.forecast.lag_model import LagModel
 from ttalg.forecast.lags import Layout
+from ttalg.forecast.phase import Anchor
+from ttalg.forecast.smoothers import Smoother
 from ttalg.io.legacy import MigratedBlend, scale_regressor
 
 # The step of an old index is converted by generating an index with that step. The start is arbitrary, but
@@ -89,12 +91,15 @@ def _convert_blend(state: dict[str, Any]) -> MigratedBlend:
     unknown_errors = np.full(weights.shape, np.nan)
     return MigratedBlend(
         layout=layout,
-        baseline=Baseline(),  # A placeholder, whose weight is 0.
-        models=tuple(models.values()),
+        decomposition=Decomposition(),
+        anchor=Anchor(),
+        models=(Smoother(), *models.values()),  # The baseline is a placeholder, whose weight is 0.
+        online_models=None,
         changes=dynamics.changes,
         backtest=Backtest(names=("baseline", *models), errors=unknown_errors, weights=weights),
-        spread=np.ones(1),  # A placeholder for the backtest's errors, which a `MigratedBlend` never uses.
-        n_origins=0,  # The number of backtested forecasts.
+        errors=None,
+        limits=None,
+        outliers=np.zeros(0, int),
     )
 
 

@@ -49,6 +49,25 @@ def _upgrade_from_2(kind: str, fields: Fields) -> tuple[str, Fields]:
     return kind, fields
 
 
+def _upgrade_forecaster(kind: str, fields: Fields) -> tuple[str, Fields]:
+    """Express a forecaster that has a seasonal baseline as one that has a decomposition.
+
+    Version 2 has such forecasters, and so have early files of version 3. Their fields identify them.
+    """
+    if kind == "LagModel":
+        return kind, {"adjusted": False} | fields
+    if kind == "Baseline":
+        from ttalg.io.legacy import split_baseline
+
+        return "list", {"items": split_baseline(**fields)}
+    if kind in ("Blend", "MigratedBlend") and "baseline" in fields:
+        from ttalg.io.legacy import blend_fields
+
+        # Only a forecaster with automatic candidates has limits, and only that one removes outliers.
+        return kind if fields["limits"] is None else "MedianFilterBlend", blend_fields(**fields)
+    return kind, fields
+
+
 _STEPS: dict[int, Callable[[str, Fields], tuple[str, Fields]]] = {1: _upgrade_from_1, 2: _upgrade_from_2}
 
 VERSION = max(_STEPS) + 1
@@ -59,4 +78,4 @@ def upgrade(kind: str, fields: Fields, version: int) -> tuple[str, Fields]:
     """The current stored name and fields of an object that was stored in this format `version`."""
     for old_version in range(version, VERSION):
         kind, fields = _STEPS[old_version](kind, fields)
-    return kind, fields
+    return _upgrade_forecaster(kind, fields) if version <= 3 else (kind, fields)
