@@ -256,6 +256,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {list(PARTS)}")
     options = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
+    warnings.simplefilter("ignore", ttalg.DataWarning)  # Real series have outliers.
     for name in options.parts:
         PARTS[name](options.folder)
 
