@@ -164,7 +164,7 @@ def public_functions(module, prefix=""):
     names = getattr(module, "__all__", None)
     if names is None:
         names = [name for name, member in vars(module).items() if inspect.getmodule(member) is module]
-    functions = [name for name in names if inspect.isfunction(vars(module).get(name))]
+    functions = [name for name in names if inspect.isfunction(getattr(module, name))]
     return {prefix + name for name in functions if not name.startswith("_")}
 
 
