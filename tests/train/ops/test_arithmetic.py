@@ -142,3 +142,10 @@ def test_a_shape_mismatch_names_both_shapes(operation, shape):
     with pytest.raises(ValueError, match="same shape") as caught:
         operation(TensorTrain.ones((5, 2)), TensorTrain.ones(shape))
     assert f"(5, 2) and {shape}" in str(caught.value)
+
+
+@pytest.mark.parametrize(("product", "remedy"), [(operator.mul, "`multiply`"), (ttalg.kron, "Round the")])
+def test_a_product_too_large_for_memory_names_its_remedy(product, remedy):
+    train = TensorTrain([np.ones((1, 2, 1000)), np.ones((1000, 2, 1000)), np.ones((1000, 2, 1))])
+    with pytest.raises(MemoryError, match=remedy):
+        product(train, train)

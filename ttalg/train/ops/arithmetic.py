@@ -218,7 +218,8 @@ def _kronecker_of_cores(first: Sequence[Array], second: Sequence[Array], shares_
     is_zero = has_zero_core(first) or has_zero_core(second)
     if is_zero and not is_traced(*first, *second):
         return zero_cores([size for _, size, _ in shapes], first[0])
-    require_core_memory(shapes, dtype_of(first[0]), "This product", "Round the factors first.")
+    remedy = "The `multiply` method rounds as it goes." if shares_modes else "Round the factors first."
+    require_core_memory(shapes, dtype_of(first[0]), "This product", remedy)
 
     def product(multiply: Multiply, first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
         cores = []
