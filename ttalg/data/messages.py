@@ -1,9 +1,9 @@
 """The warning about input data, and the formatting of values in messages."""
 
-import inspect
-import warnings
 from collections.abc import Iterable
 from typing import Any
+
+from ttalg._util.callers import warn_at_caller
 
 
 class DataWarning(UserWarning):
@@ -12,12 +12,7 @@ class DataWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `DataWarning` that points at the first caller outside ttalg."""
-    frame = inspect.currentframe()
-    stacklevel = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("ttalg."):
-        frame = frame.f_back
-        stacklevel += 1
-    warnings.warn(message, DataWarning, stacklevel=stacklevel)
+    warn_at_caller(DataWarning(message))
 
 
 def listed(values: Iterable[Any], limit: int = 5) -> str:
