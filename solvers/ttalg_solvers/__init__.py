@@ -8,6 +8,8 @@ modules solve the least-squares problem of one `ttalg.Site`, in which all cores 
     conjugate_gradients    preconditioned conjugate gradients, with no matrix
     kronecker_model        a Kronecker approximation of the normal equations, which is the preconditioner
     tikhonov               the solutions for every alpha, from one generalized SVD
+
+`gauss_newton` solves the damped least-squares problem of `riemannian`, in which all cores move at once.
 """
 
 from ttalg_solvers.als import ALS
