@@ -1,6 +1,7 @@
 """One gate: a square matrix, and the modes on which it acts."""
 
 import math
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -34,9 +35,7 @@ class Gate:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"Each gate must be a pair (matrix, modes), but {name} is not.")
         matrix = _as_matrix(pair[0], name, like)
-        modes = as_modes(pair[1], shape)
-        if not modes:
-            raise ValueError(f"A gate needs at least one mode, but {name} has none.")
+        modes = _as_ordered_modes(pair[1], name, shape)
         sizes = [shape[mode] for mode in modes]
         size = math.prod(sizes)
         if tuple(matrix.shape) != (size, size):
@@ -84,6 +83,21 @@ class Gate:
         """`matrix` as the four-way cores of a TT-matrix, with one for each of the modes."""
         cores, exponent = regroup([self.matrix[None, :, :, None]], self.sizes, self.sizes, None, None)
         return Scaled(unfused(cores, self.sizes), exponent)
+
+
+def _as_ordered_modes(data: Any, name: str, shape: tuple[int, ...]) -> list[int]:
+    """One or more distinct modes, in the order of the indices of the gate's matrix."""
+    if isinstance(data, Set):
+        raise TypeError(f"The modes of {name} are a set, but their order matters. Pass a tuple.")
+    try:
+        modes = as_modes(data, shape)
+    except TypeError:
+        raise TypeError(f"A gate is a pair (matrix, modes), but {name} has no integer modes.") from None
+    except ValueError as error:
+        raise type(error)(f"In {name}: {error}") from None
+    if not modes:
+        raise ValueError(f"A gate needs at least one mode, but {name} has none.")
+    return modes
 
 
 def _as_matrix(data: Any, name: str, like: Array) -> Any:
