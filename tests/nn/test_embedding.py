@@ -103,7 +103,9 @@ def test_bad_sizes_are_refused(arguments, message):
         TTEmbedding(**{"num_embeddings": 10, "embedding_dim": 6, "rank": 2} | arguments)
 
 
-@pytest.mark.parametrize("indices", [torch.zeros(2), [0, 1], np.arange(2)])
-def test_indices_must_be_an_integer_tensor(layer, indices):
-    with pytest.raises(TypeError, match="tensor of int32 or int64"):
+@pytest.mark.parametrize(
+    ("indices", "given"), [(torch.zeros(2), "torch.float32"), ([0, 1], "list"), (np.arange(2), "ndarray")]
+)
+def test_indices_must_be_an_integer_tensor(layer, indices, given):
+    with pytest.raises(TypeError, match=f"tensor of int32 or int64, got {given}"):
         layer(indices)

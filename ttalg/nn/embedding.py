@@ -152,10 +152,11 @@ class TTEmbedding(torch.nn.Module):  # type: ignore[misc]
         TypeError
             If `input` is not a tensor of integers.
         IndexError
-            If a row number is negative, or not below `num_embeddings`.
+            If a row number is negative, or not below `num_embeddings`. On a GPU, or under a transform such as
+            `torch.vmap`, PyTorch raises its own error instead.
         """
         if not isinstance(input, torch.Tensor) or input.dtype not in (torch.int32, torch.int64):
-            given = getattr(input, "dtype", type(input).__name__)
+            given = input.dtype if isinstance(input, torch.Tensor) else type(input).__name__
             raise TypeError(f"The indices must be a tensor of int32 or int64, got {given}.")
         indices = input.reshape(-1).long()
         values = _host_values(indices)
