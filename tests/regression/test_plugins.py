@@ -112,3 +112,16 @@ def test_each_run_has_its_own_alpha():
     objective.alpha_is_free = True
     _, history = fit(objective, ttalg.get_solver("gsvd"), max_sweeps=2, rng=0)
     assert history[-1].alpha != objective.alpha == 0.5
+
+
+@pytest.mark.parametrize(
+    ("result", "message"), [(lambda core: None, "returned None"), (lambda core: 1j * core, "complex values")]
+)
+def test_an_update_must_return_a_real_core(result, message):
+    class Faulty(ttalg.SweepSolver):
+        def update(self, site):
+            return result(site.core)
+
+    regressor = ttalg.TTRegressor(ttalg.features.Legendre(2), rank=2, alpha=0.1, solver=Faulty())
+    with pytest.raises(TypeError, match=f"Faulty.update, at column 0, .*{message}"):
+        regressor.fit([[0, 1], [1, 0], [2, 2]], [1, 2, 4])

@@ -145,16 +145,22 @@ class SweepSolver(Solver):
 
     def _updated(self, site: Site) -> Site:
         """The site with the result of `update` in its free cores."""
-        core = np.asarray(self.update(site), dtype=float)
-        self._check_update(site, core)
-        core = core.reshape(site.core.shape)
+        core = self._checked_update(site)
         if len(site.cores) == 1:
             return site.with_cores([core])
         return site.with_cores(self.split(site, core))
 
-    def _check_update(self, site: Site, core: Array) -> None:
+    def _checked_update(self, site: Site) -> Array:
+        """The result of `update`, as finite floats in the shape of the site's core."""
+        result = self.update(site)
         source = f"{type(self).__name__}.update, at column {site.position},"
+        if result is None:
+            raise TypeError(f"{source} returned None. It must return the new core.")
+        if np.iscomplexobj(result):
+            raise TypeError(f"{source} returned complex values for a real core.")
+        core = np.asarray(result, dtype=float)
         if core.shape not in (site.core.shape, (site.core.size,)):
             raise ValueError(f"{source} returned shape {core.shape} for a core of shape {site.core.shape}.")
         if not np.isfinite(core).all():
             raise FloatingPointError(f"{source} returned values that are not finite.")
+        return core.reshape(site.core.shape)
