@@ -156,3 +156,11 @@ def test_a_sparse_sample_of_large_uneven_modes_is_recovered():
     train = ttalg.complete(indices, truth.at(indices), truth.shape, rng=0)
     assert train.ranks == truth.ranks
     assert (train - truth).norm() < 1e-9 * truth.norm()
+
+
+def test_the_warning_says_when_no_entry_could_be_held_out():
+    with (
+        pytest.warns(UserWarning, match="hold no entry"),
+        pytest.warns(ConvergenceWarning, match="too few entries to hold any out"),
+    ):
+        ttalg.complete([[0, 1]], [2.0], (2, 3), rng=0)

@@ -199,7 +199,11 @@ def complete(
     if is_recovered and not is_fully_observed:
         undetermined = _undetermined_fraction(search, entries.X, final.train)
 
-    if not is_recovered:
+    if not is_recovered and split is None:
+        warn_not_converged(
+            "complete did not recover the tensor: there are too few entries to hold any out.", error
+        )
+    elif not is_recovered:
         warn_not_converged(
             f"complete did not recover the tensor: its relative error is {error:.2e} on held-out entries, "
             f"and {validated.train_error:.2e} on the others. Unless the values are that noisy, it needs more "
