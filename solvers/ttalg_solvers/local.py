@@ -12,10 +12,11 @@ method raises the objective, and each update corrects the rounding errors of the
 
 import math
 
-from ttalg import Problem, Site
+from ttalg import Design, Problem, Site
 from ttalg_solvers.common import Array
 from ttalg_solvers.conjugate_gradients import solve_by_cg, try_cg
 from ttalg_solvers.direct import solve_by_cholesky, solve_by_qr, solve_by_slices
+from ttalg_solvers.kronecker_model import KroneckerModel
 
 METHODS = ("auto", "cg", "gram", "qr")
 
@@ -23,6 +24,8 @@ METHODS = ("auto", "cg", "gram", "qr")
 _MAX_DIRECT_UNKNOWNS = 2500
 # The bound on the entries of the matrices of all slices together, of which each thread holds a few copies.
 _MAX_SLICE_ENTRIES = 2**24
+# The largest trace of alpha L'L, over that of P'P, at which the diagonal of L'L is a fair preconditioner.
+_MAX_PENALTY_RATIO = 100
 
 # The iterations that conjugate gradients take on independent columns, and on nearly dependent ones.
 _BEST_CASE_ITERATIONS = 3
@@ -60,12 +63,24 @@ def solve_site(site: Site, method: str = "auto") -> Array:
         return solve_by_cg(site)
 
     cholesky_cost = _cholesky_cost(site)
-    if cholesky_cost >= _expected_cg_cost(site.problem):
+    if cholesky_cost >= _expected_cg_cost(site.problem) and not _is_penalty_stiff(site):
         # The expected cost is only an estimate, so limit the work that a wrong estimate can waste.
         core, has_converged = try_cg(site, max_iterations=2 * cholesky_cost)
         if has_converged:
             return core
     return solve_by_cholesky(site)
+
+
+def _is_penalty_stiff(site: Site) -> bool:
+    """Whether a penalty other than ridge outweighs the rows so far that conjugate gradients are unreliable.
+
+    Their preconditioner keeps only the diagonal of the penalty, and so also suppresses the functions that the
+    penalty leaves free. The iterations then gain so little that they seem to have converged.
+    """
+    if site.penalty.is_identity or site.alpha == 0:
+        return False
+    model = KroneckerModel(site, site.sum(Design.interface_grams))
+    return bool(site.alpha * model.penalty_diagonal.sum() > _MAX_PENALTY_RATIO * model.gram_eigenvalues.sum())
 
 
 def _are_slices_cheaper(site: Site) -> bool:
