@@ -9,7 +9,8 @@ The cold start therefore makes each core, contracted with its features, close to
 Here ``effect_n`` is the least-squares fit of the target by column n alone, scaled so that the variances of
 all effects add up to 1. The entries of a right interface are then 1, the sum of the effects, the sum of their
 pairwise products and so on, so the first sweep already spans an additive model. The noise breaks the
-symmetry, and supplies directions where there are no effects.
+symmetry, and supplies directions where there are no effects. Under a penalty that favors some functions, the
+cores are then smoothed (see `ttalg.regression.smoothing`).
 """
 
 import math
@@ -22,6 +23,8 @@ from ttalg._util.types import Array
 from ttalg.regression.columns import Column
 from ttalg.regression.continuation import FIRST_RANK
 from ttalg.regression.objective import Objective
+from ttalg.regression.penalties import Ridge
+from ttalg.regression.smoothing import smoothed
 from ttalg.train.ranks import Ranks, feasible_ranks
 from ttalg.train.tensor_train import TensorTrain
 
@@ -70,6 +73,10 @@ def near_identity(objective: Objective, ranks: Ranks, rng: np.random.Generator) 
         subdiagonal = np.eye(left, right, k=-1)[:, None] * effect * size
         # The divisor keeps the noise in the product of all cores from growing with their number or rank.
         cores.append(diagonal + subdiagonal + noise / np.sqrt(len(bonds) * max(left, right)))
+    if objective.alpha > 0 and type(objective.penalty) is not Ridge:
+        constants = [fit.constant for fit in fits]
+        grams = [_regularized_gram(column) for column in objective.columns]
+        cores = smoothed(objective.least_squares(), cores, constants, grams)
     return TensorTrain(cores)
 
 
@@ -138,6 +145,10 @@ def _fit_column(column: Column) -> _ColumnFit:
     effect = solve(centered_target)
     effect_size = math.sqrt(max(effect @ centered_target, 0))
     return _ColumnFit(constant, effect / effect_size if effect_size else effect, effect_size)
+
+
+def _regularized_gram(column: Column) -> Array:
+    return np.asarray(column.gram + _RIDGE * _gram_trace(column) * np.eye(len(column.gram)))
 
 
 def _gram_trace(column: Column) -> float:
