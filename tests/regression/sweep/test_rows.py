@@ -66,7 +66,8 @@ def test_a_memory_map_is_fitted_and_predicted_without_a_copy(tmp_path, monkeypat
     X, y = smooth_table(60_000, 20)
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    regressor().fit(X[:50], y[:50])  # The first fit imports modules, whose memory must not be counted.
+    # The first fit imports modules, whose memory must not be counted.
+    regressor(max_sweeps=1).fit(X[:50], y[:50])
     monkeypatch.setattr(LocalRows, "cache_budget", 0)
     tracemalloc.start()
     with threadpool_limits(1):
