@@ -213,6 +213,19 @@ def test_demand_that_ends_or_keeps_to_one_weekday_is_followed(rng):
     np.testing.assert_allclose(forecast, [0, 0, 0, 0, 0, 1.5, 0], atol=0.5)
 
 
+@pytest.mark.parametrize("last_factor", [0, 3])
+def test_the_season_of_intermittent_demand_scales_with_its_rate(last_factor, rng):
+    t = np.arange(707)
+    rate = np.where(t % 7 == 5, 1.5, 0.1) * np.where(t < 500, 1, last_factor)
+    y = rng.poisson(rate[:700])
+    forecaster = TTForecaster(period=7).fit(y)
+    forecast = forecaster.forecast(y, 7)
+    np.testing.assert_allclose(forecast, rate[700:], rtol=0.3, atol=0.1)
+    components = forecaster.components(y, 7)
+    np.testing.assert_allclose(sum(components.values())[700:], forecast)
+    np.testing.assert_allclose(components["level"][700:], forecast.mean())
+
+
 def test_multiplicative_components_add_up_to_the_forecast(rng):
     y = 1.02 ** np.arange(96) * monthly_wave(96) * np.exp(0.01 * rng.normal(size=96))
     forecaster = TTForecaster().fit(y)

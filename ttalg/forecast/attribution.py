@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 
 from ttalg._util.types import Array
-from ttalg.forecast.blend import Analysis
+from ttalg.forecast.blend import Analysis, Blend
 from ttalg.forecast.decomposition.breaks import fit_remainder, latest_rows
-from ttalg.forecast.decomposition.components import Decomposition
+from ttalg.forecast.demand import RateSmoother
 
 
 def components_of(
-    decomposition: Decomposition, analysis: Analysis, forecast: Array, input_names: Sequence[Any]
+    blend: Blend, analysis: Analysis, forecast: Array, input_names: Sequence[Any]
 ) -> dict[str, Array]:
     """The level and each effect by name, in the units of y.
 
     Multiplicative effects share their joint change of the level in proportion to their logarithms.
     """
+    decomposition = blend.decomposition
     covariates = analysis.covariates
     effects = {f"season {season.period:g}": season(covariates.times) for season in decomposition.seasons}
     if len(decomposition.date_rules) > 0:
@@ -28,13 +29,21 @@ def components_of(
         effects[f"input {name}"] = sum(terms, zeros)
     total = sum(effects.values(), zeros)
 
+    ahead = slice(-len(forecast), None)
+    baseline = blend.models[0]
+    if isinstance(baseline, RateSmoother):  # Its effects are in proportion to the current rate.
+        scale = np.ones(len(total))
+        scale[ahead] = forecast / baseline.expected(total[ahead])
+        effects = {name: scale * effect for name, effect in effects.items()}
+        total = scale * total
+
     y = analysis.values[:, 0]
     level = decomposition.apply(y, -total)
     window = latest_rows(y)
     if np.sum(~np.isnan(y[window])) > 2:
         smoothed = fit_remainder(y[window], decomposition, covariates.select(window)).level()
         level[window] = np.exp(smoothed) if decomposition.is_multiplicative else smoothed
-    level[-len(forecast) :] = decomposition.apply(forecast, -total[-len(forecast) :])
+    level[ahead] = decomposition.apply(forecast, -total[ahead])
 
     if decomposition.is_multiplicative:
         change_per_effect = np.divide(

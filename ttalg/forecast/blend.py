@@ -36,7 +36,7 @@ class Blend(NamedTuple):
     anchor : Anchor
     models : tuple
         The candidates in the order of the backtest, with None for one without weight. The first is the
-        baseline, a `Smoother`, and is always there.
+        baseline, a `Smoother` or a `RateSmoother`, and is always there.
     online_models : tuple or None
         The same for `predict`, if the training series has level shifts. A shift shows only in hindsight, so
         these models are fitted to the series with its shifts left in.
@@ -156,8 +156,8 @@ class Blend(NamedTuple):
             return Covariates(times, calendar.days, inputs), np.zeros(len(y) + 1, int)
         covariates = Covariates(np.arange(len(y)), calendar.days, inputs)
         baseline = self.models[0]
-        assert isinstance(baseline, Smoother)
-        return covariates, self.anchor.offsets(y, covariates, self.decomposition, baseline)
+        drift = baseline.drift if isinstance(baseline, Smoother) else 0.0
+        return covariates, self.anchor.offsets(y, covariates, self.decomposition, drift)
 
     def _find_breaks(self, y: Array, covariates: Covariates) -> Breaks:
         return find_breaks(y, self.decomposition, covariates)

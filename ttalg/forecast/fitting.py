@@ -12,6 +12,7 @@ from ttalg.forecast.decomposition.breaks import Breaks, breaks_of, latest_rows, 
 from ttalg.forecast.decomposition.components import Covariates
 from ttalg.forecast.decomposition.design import InputLags
 from ttalg.forecast.decomposition.selection import is_intermittent, select_regression
+from ttalg.forecast.demand import RateSmoother
 from ttalg.forecast.fingerprint import Fingerprint
 from ttalg.forecast.intervals import DemandModel, ErrorModel
 from ttalg.forecast.lag_model import LagModel
@@ -99,12 +100,15 @@ class Training:
 
         test = RollingTest(record, record_before, layout, bounds, int(max(self._named_periods, default=1)))
         is_demand = is_intermittent(self._regression) and len(layout.own) > 0 and not is_by_hand
-        smoother = Smoother.of_rate(record.adjusted.y) if is_demand else Smoother.tuned(record.adjusted.y)
-        if is_by_hand:
-            tested = candidates.by_hand(test, forms, smoother)
-        elif is_demand:  # A test that meets few demands would favour whichever model forecasts zero.
+        smoother: Smoother | RateSmoother
+        if is_demand:  # A test that meets few demands would favour whichever model forecasts zero.
+            smoother = RateSmoother.tuned(record.raw, decomposition.mean_level)
             tested = [test.run("baseline", smoother)]
+        elif is_by_hand:
+            smoother = Smoother.tuned(record.adjusted.y)
+            tested = candidates.by_hand(test, forms, smoother)
         else:
+            smoother = Smoother.tuned(record.adjusted.y)
             has_found_period = len(self.periods) > len(self._named_periods)
             tested = candidates.automatic(test, forms, smoother, has_found_period)
 
@@ -118,9 +122,9 @@ class Training:
         return Blend(
             layout=layout,
             decomposition=decomposition,
-            anchor=self._anchor(smoother),
+            anchor=self._anchor(smoother.gain),
             models=tuple(models),
-            online_models=_online_models(smoother, models[1:], record) if breaks.shifts.any() else None,
+            online_models=_online_models(models, record) if breaks.shifts.any() else None,
             changes=best_form.changes,
             backtest=Backtest(
                 names=tuple(each.name for each in tested),
@@ -139,11 +143,11 @@ class Training:
             delays.append([0, *sorted(found - {0})[:_MAX_FOUND_DELAYS]])
         return delays
 
-    def _anchor(self, smoother: Smoother) -> Anchor:
+    def _anchor(self, gain: float) -> Anchor:
         if not self.periods:
             return Anchor(self._tick)
         first_cycle = self._values[: min(int(self.periods[-1]), _MAX_FINGERPRINT_LENGTH), 0]
-        return Anchor(self._tick, Fingerprint.of(first_cycle), smoother.gain)
+        return Anchor(self._tick, Fingerprint.of(first_cycle), gain)
 
     def _input_limits(self) -> Array:
         """The limits of y, which are infinite, and of the inputs.
@@ -192,10 +196,10 @@ def _refit(tested: Candidate, test: RollingTest, baseline: Candidate) -> Model:
     return model
 
 
-def _online_models(
-    smoother: Smoother, others: Sequence[Model | None], record: Record
-) -> tuple[Model | None, ...]:
-    """The baseline and the other models, with the adjusted ones fitted to a record that keeps its shifts."""
+def _online_models(models: Sequence[Model | None], record: Record) -> tuple[Model | None, ...]:
+    """The `models`, with the adjusted ones fitted to a record that keeps its shifts."""
+    baseline, *others = models
+    assert isinstance(baseline, Smoother)  # Intermittent demand has no shifts.
     history = Record(record.values, record.decomposition, record.effects).adjusted
     refitted = [model.fit(history) if model is not None and model.adjusted else model for model in others]
-    return Smoother.tuned(history.y)._replace(drift=smoother.drift), *refitted
+    return Smoother.tuned(history.y)._replace(drift=baseline.drift), *refitted

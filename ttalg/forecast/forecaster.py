@@ -175,9 +175,7 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         """
         _, analysis, bounds = self._analyse(y, steps, exog)
         forecast = self._blend.forecast(analysis, steps, bounds)
-        return components_of(
-            self._blend.decomposition, analysis, forecast, self._names or range(self._n_inputs)
-        )
+        return components_of(self._blend, analysis, forecast, self._names or range(self._n_inputs))
 
     @property
     def periods_(self) -> tuple[float, ...]:

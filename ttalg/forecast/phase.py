@@ -13,7 +13,6 @@ from scipy.signal import lfilter
 from ttalg._util.types import Array
 from ttalg.forecast.decomposition.components import Covariates, Decomposition
 from ttalg.forecast.fingerprint import Fingerprint
-from ttalg.forecast.smoothers import Smoother
 
 _MAX_MATCHED_VALUES = 1000
 _MAX_OFFSETS = 5000
@@ -49,9 +48,7 @@ class Anchor(NamedTuple):
             return np.asarray(np.round(calendar.ticks - self.tick).astype(int))
         return np.arange(len(y)) if self.start.matches(y) else None
 
-    def offsets(
-        self, y: Array, covariates: Covariates, decomposition: Decomposition, trend: Smoother
-    ) -> Array:
+    def offsets(self, y: Array, covariates: Covariates, decomposition: Decomposition, drift: float) -> Array:
         """For each origin from 0 to ``len(y)``, the time of row 0 that best fits the values before it."""
         rows = np.flatnonzero(~np.isnan(y))[:_MAX_MATCHED_VALUES]
         periods = [round(season.period) for season in decomposition.seasons]
@@ -59,7 +56,7 @@ class Anchor(NamedTuple):
         seasonal = decomposition.seasonal(np.arange(n_offsets + rows[-1]))
         effects = seasonal[np.arange(n_offsets)[:, None] + rows] + decomposition.events(covariates)[rows]
 
-        remainders = decomposition.apply(y[rows], -effects) - trend.drift * rows
+        remainders = decomposition.apply(y[rows], -effects) - drift * rows
         changes = np.diff(remainders, prepend=remainders[:, :1])
         errors = lfilter([1], [1, self.gain - 1], changes)
         best = np.hypot.accumulate(errors, axis=1).argmin(axis=0)

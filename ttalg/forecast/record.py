@@ -24,19 +24,25 @@ class History(NamedTuple):
     is_missing : (T, 1 + K) boolean array
     y : (T,) array
         With NaN for its missing values.
+    effects : (T,) array
+        The effects that y still holds, as far as they are known.
     """
 
     values: Array
     is_missing: Array
     y: Array
+    effects: Array
 
     @classmethod
-    def of(cls, values: Array) -> "History":
+    def of(cls, values: Array, effects: Array | None = None) -> "History":
         is_missing = np.isnan(values)
+        if effects is None:
+            effects = np.zeros(len(values))
         if not is_missing.any():
-            return cls(values, is_missing, values[:, 0])
+            return cls(values, is_missing, values[:, 0], effects)
         rows = np.where(is_missing, is_missing.argmin(axis=0), np.arange(len(values))[:, None])
-        return cls(np.take_along_axis(values, np.maximum.accumulate(rows), axis=0), is_missing, values[:, 0])
+        filled = np.take_along_axis(values, np.maximum.accumulate(rows), axis=0)
+        return cls(filled, is_missing, values[:, 0], effects)
 
 
 class Model(Protocol):
@@ -69,7 +75,7 @@ class Record:
 
     @cached_property
     def raw(self) -> History:
-        return History.of(self.values)
+        return History.of(self.values, self.effects)
 
     @cached_property
     def adjusted(self) -> History:

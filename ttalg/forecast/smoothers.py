@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
-from scipy.special import softmax
 
 from ttalg._util.types import Array
 from ttalg.forecast.record import History
@@ -16,10 +15,6 @@ from ttalg.forecast.record import History
 _GAINS = (1, 0.7, 0.45, 0.2, 0.1, 0.03, 0.01)
 _HOLT_PARAMETERS = tuple(product(_GAINS[:-1], (0, 0.05, 0.2), (0.98, 0.9)))  # alpha, beta and phi.
 _DRIFT_SHRINKAGE = 3  # A drift is halved if its square is only so many times its sampling variance.
-
-# The gains for the rate of intermittent demand, and their prior. A gain of 0 gives the overall mean.
-_RATE_GAINS = np.array([0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4])
-_RATE_PRIOR = np.array([0.6, 0.1, 0.14, 0.11, 0.04, 0.008, 0.002])
 
 _DEVIATION_PARAMETERS = ((0, 0), *product((1, 0.5, 0.2), (0.5, 0.8, 0.92, 0.97, 1)))  # Gain and persistence.
 _MIN_DISCOUNT = 1e-6  # With 0, a missing value could not fall back on an earlier cycle.
@@ -35,7 +30,7 @@ class Smoother(NamedTuple):
     gain : float
         That of the simple smoother.
     damped : (alpha, beta, phi) or None
-        The parameters of Holt's method. With None, there is neither a trend nor a drift.
+        The parameters of Holt's method. With None, as in some saved files, the simple smoother acts alone.
     """
 
     drift: float = 0.0
@@ -56,24 +51,6 @@ class Smoother(NamedTuple):
         changes = _changes(x - drift * times)
         damped = min(_HOLT_PARAMETERS, key=lambda triple: _sum_of_squares(_holt_errors(changes, *triple)))
         return cls(drift * unit, gain, damped)
-
-    @classmethod
-    def of_rate(cls, y: Array) -> "Smoother":
-        """The smoother of intermittent demand. Its gain is the posterior median under a Poisson model."""
-        _, x, _ = _normalized(y)
-        x = x.clip(0)
-        if not x.any():
-            return cls(gain=0, damped=None)
-        x /= x @ x / x.sum()  # In these units, the variance of a compound Poisson process is its mean.
-
-        def log_likelihood(gain: float) -> float:
-            # Half a demand at the overall rate is the prior, which keeps every rate positive.
-            sums, counts = lfilter([0, 1], [1, gain - 1], [x, np.ones(len(x))])
-            rates = (sums + 0.5) / (counts + 0.5 / x.mean())
-            return float(np.sum(x * np.log(rates) - rates))
-
-        posterior = softmax(np.log(_RATE_PRIOR) + [log_likelihood(gain) for gain in _RATE_GAINS])
-        return cls(gain=float(_RATE_GAINS[np.argmax(posterior.cumsum() >= 0.5)]), damped=None)
 
     def fit(self, history: History, stop: int | None = None) -> "Smoother":
         if self.damped is None:

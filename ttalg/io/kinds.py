@@ -130,6 +130,7 @@ KINDS = {
     "Anchor": Kind("ttalg.forecast.phase:Anchor", _fields("tick start gain")),
     "Fingerprint": Kind("ttalg.forecast.fingerprint:Fingerprint", _fields("checksums n_bits")),
     "Smoother": Kind("ttalg.forecast.smoothers:Smoother", _fields("drift gain damped")),
+    "RateSmoother": Kind("ttalg.forecast.demand:RateSmoother", _fields("gain mean_level min_rate")),
     "SeasonalSmoother": Kind(
         "ttalg.forecast.smoothers:SeasonalSmoother", _fields("period seasonal_gain gain persistence trend")
     ),
