@@ -232,3 +232,13 @@ def test_multiplicative_components_add_up_to_the_forecast(rng):
     components = forecaster.components(y, 12)
     np.testing.assert_allclose(sum(components.values()), np.append(y, forecaster.forecast(y, 12)), rtol=0.04)
     np.testing.assert_allclose(components["level"][:96], 100 * 1.02 ** np.arange(96), rtol=0.03)
+
+
+@pytest.mark.parametrize("marked", [slice(150, None), slice(198, 200)])
+def test_an_input_that_first_moves_late_does_not_widen_the_interval(marked, rng):
+    event = np.zeros(224)
+    event[marked] = 1
+    y = (monthly_wave(224) + 60 * event + rng.normal(size=224))[:200]
+    low, high = TTForecaster().fit(y, event[:200]).forecast_interval(y, 24, event)
+    noise_width = 2 * 1.645
+    assert np.all((high - low > 0.7 * noise_width) & (high - low < 1.5 * noise_width))

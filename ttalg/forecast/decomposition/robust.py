@@ -174,11 +174,19 @@ class RobustFit:
         return float(total - self._n_outlier_runs() * _THRESHOLD**2 / 2)
 
     def decomposition(self, stop: int | None = None) -> Decomposition:
-        """The effects. With `stop`, they are estimated from earlier rows only, under the same priors."""
-        posterior = self.posterior
+        """The effects. With `stop`, they are estimated from earlier rows only, under the same priors.
+
+        An input or a date that is constant in those rows keeps the estimate from all rows. A forecast knows
+        its effect, so a backtest must not count all of that effect as an error.
+        """
+        coefficients = self._coefficients(self.posterior)
         if stop is not None and np.sum(self.rows < stop) > 1:
-            posterior = self._equations(self.rows[self.rows < stop]).solve(self.prior)
-        effects = self.design.decomposition(self.target.unit * self._coefficients(posterior))
+            rows = self.rows[self.rows < stop]
+            earlier = self._coefficients(self._equations(rows).solve(self.prior))
+            is_unseen = np.zeros(len(coefficients), bool)
+            is_unseen[self.design.events] = np.ptp(self.design.matrix[self.design.events, rows], axis=1) == 0
+            coefficients = np.where(is_unseen, coefficients, earlier)
+        effects = self.design.decomposition(self.target.unit * coefficients)
         return effects._replace(is_multiplicative=self.target.is_log)
 
     def remainder(self) -> Array:
