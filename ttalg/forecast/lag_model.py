@@ -98,14 +98,14 @@ class LagModel(NamedTuple):
 
     def predict(self, history: History, origins: Array, horizon: int, bounds: Array) -> Array:
         targets = origins + horizon - 1
-        return self._predict_table(self.layout.table(self._filled(history, targets[-1], bounds), targets))
+        table = self.layout.table(self._filled(history, targets[-1], bounds), targets)
+        return self._predict_table(table, self._lag_weights())
 
-    def _predict_table(self, table: Array) -> Array:
-        base, columns = self.split(table)
-        predicted = base + columns @ self.slopes + self.intercept
+    def _predict_table(self, table: Array, lag_weights: Array) -> Array:
+        predicted: Array = table @ lag_weights + self.intercept
         if self.regressor is not None:
-            predicted += predict_rows(self.regressor, columns)
-        return np.asarray(predicted)
+            predicted += predict_rows(self.regressor, self.split(table)[1])
+        return predicted
 
     def _lag_weights(self) -> Array:
         """The linear part, with the base, as a weight for each lag."""
@@ -122,8 +122,14 @@ class LagModel(NamedTuple):
         """The values, with this model's predictions for the missing values of y before `stop`."""
         values = history.values.copy()
         reach = self.layout.reach
-        for time in reach + np.argwhere(history.is_missing[reach:stop, 0]):
-            values[time, 0] = self._predict_table(self.layout.table(values, time)).clip(*bounds).item()
+        entries = values.reshape(-1)
+        n_sources = values.shape[1]
+        lag_positions = (self.layout.sources - n_sources * self.layout.delays)[None]
+        weights = self._lag_weights()
+        low, high = bounds.tolist()
+        for time in (reach + np.flatnonzero(history.is_missing[reach:stop, 0])).tolist():
+            predicted = self._predict_table(entries[n_sources * time + lag_positions], weights).item()
+            values[time, 0] = min(max(predicted, low), high)
         return values
 
 

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
 from ttalg._util.types import Array
@@ -16,6 +17,7 @@ from ttalg.forecast.fingerprint import Fingerprint
 
 _MAX_MATCHED_VALUES = 1000
 _MAX_OFFSETS = 5000
+_BATCH_SIZE = 32  # The arrays of so many offsets fit into the CPU cache.
 
 
 class Calendar(NamedTuple):
@@ -31,7 +33,7 @@ class Anchor(NamedTuple):
     Attributes
     ----------
     tick : float or None
-        Its first tick, if it had dates.
+        Its first tick. It is None if the series had no dates, or if its seasons follow the count of rows.
     start : Fingerprint
         That of its first cycle.
     gain : float
@@ -54,10 +56,19 @@ class Anchor(NamedTuple):
         periods = [round(season.period) for season in decomposition.seasons]
         n_offsets = min(math.lcm(*periods), max([_MAX_OFFSETS, *periods]))
         seasonal = decomposition.seasonal(np.arange(n_offsets + rows[-1]))
-        effects = seasonal[np.arange(n_offsets)[:, None] + rows] + decomposition.events(covariates)[rows]
+        seasonal_by_offset = sliding_window_view(seasonal, rows[-1] + 1)
+        events = decomposition.events(covariates)[rows]
+        # In this unit, no square overflows, even if y is tiny beside an additive season.
+        unit = max(np.abs(y[rows]).max(), np.abs(decomposition.apply(y[rows[:1]], seasonal)).max()) or 1
 
-        remainders = decomposition.apply(y[rows], -effects) - drift * rows
-        changes = np.diff(remainders, prepend=remainders[:, :1])
-        errors = lfilter([1], [1, self.gain - 1], changes)
-        best = np.hypot.accumulate(errors, axis=1).argmin(axis=0)
+        best = np.zeros(len(rows), int)
+        least_costs = np.full(len(rows), np.inf)
+        for first in range(0, n_offsets, _BATCH_SIZE):
+            effects = seasonal_by_offset[first : first + _BATCH_SIZE].take(rows, axis=1) + events
+            remainders = (decomposition.apply(y[rows], -effects) - drift * rows) / unit
+            errors = lfilter([1, -1], [1, self.gain - 1], remainders - remainders[:, :1])
+            costs = np.cumsum(errors**2, axis=1)
+            is_better = costs.min(axis=0) < least_costs
+            best[is_better] = first + costs[:, is_better].argmin(axis=0)
+            least_costs[is_better] = costs[:, is_better].min(axis=0)
         return np.asarray(best[np.maximum(np.searchsorted(rows, np.arange(len(y) + 1)) - 1, 0)])
