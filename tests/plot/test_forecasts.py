@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import matplotlib.figure
 import numpy as np
 import pandas as pd
@@ -51,3 +53,17 @@ def test_components_get_a_panel_each_with_their_names_as_text(rng):
     assert all(panel.get_position().y1 < ax.get_position().y0 for panel in panels)
     np.testing.assert_allclose(sum(panel.lines[1].get_ydata() for panel in panels), ax.lines[1].get_ydata())
     np.testing.assert_allclose(sum(panel.lines[0].get_ydata() for panel in panels), values[:60], atol=0.4)
+
+
+def test_date_labels_do_not_overlap_and_show_the_local_time(rng):
+    def labels(index):
+        y = pd.Series(rng.normal(size=len(index)), index)
+        figure = matplotlib.figure.Figure(figsize=(7, 3))
+        ax = ttalg.plot.forecast(ttalg.TTForecaster().fit(y), y, 10, ax=figure.subplots())
+        figure.draw_without_rendering()
+        return ax.get_xticklabels()
+
+    boxes = [label.get_window_extent() for label in labels(pd.date_range("2024-01-01", periods=100))]
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+    hours = pd.date_range("2024-01-01 09:00", periods=20, freq="10min", tz="Asia/Tokyo")
+    assert "10:00" in [label.get_text() for label in labels(hours)]

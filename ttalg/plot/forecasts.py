@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ttalg._util.extras import import_extra
 from ttalg._util.types import Array
 from ttalg.data.field import read_numbers
 from ttalg.data.series import with_time_index
@@ -88,6 +89,8 @@ def forecast(
         alpha=0.2,
         linewidth=8 if is_single_point else 0,
     )
+    if past_times.dtype.kind == "M":
+        _set_date_ticks(ax, past_times.tz)
     series_name = getattr(predicted, "name", None)
     if series_name is not None:
         ax.set_ylabel(str(series_name), parse_math=False)
@@ -95,6 +98,13 @@ def forecast(
     if parts:
         _draw_components(ax, parts, past_times, future_times, line.get_color())
     return ax
+
+
+def _set_date_ticks(ax: "Axes", zone: Any) -> None:
+    """Label the time axis concisely, since full dates overlap."""
+    dates = import_extra("matplotlib.dates", "plot")
+    locator = dates.AutoDateLocator(zone)
+    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, zone))
 
 
 def _draw_components(
