@@ -126,6 +126,7 @@ def test_inputs_are_matched_by_time_and_by_name(rng):
     forecaster = linear_forecaster(1, {"open": [0], "rain": [2]}).fit(y, inputs)
     forecast = forecaster.forecast(y.iloc[:40], 10, inputs[["open", "rain"]])
     pd.testing.assert_series_equal(forecast, y.iloc[40:50].astype(float))
+    pd.testing.assert_series_equal(forecaster.forecast(y.iloc[25:40], 10, inputs), forecast)
     with pytest.raises(ValueError, match=r"not aligned with y: row 0 is .*03-02"):
         forecaster.predict(y, inputs.shift(freq="D"))
     with pytest.raises(ValueError, match="must have the columns"):

@@ -64,7 +64,7 @@ def read_series(y: Any, exog: Any, steps: int = 0, clock: Clock | None = None) -
     y : array-like of shape (T,), or a table of one time column and one value column
         The series.
     exog : table-like of shape (T + steps, K), or None
-        The inputs. If both arguments have an index or a time column, `exog` may be longer.
+        The inputs. If both arguments have an index or a time column, `exog` may start earlier and end later.
     steps : int, default 0
         The number of steps to forecast.
     clock : Clock, optional
@@ -97,6 +97,10 @@ def read_series(y: Any, exog: Any, steps: int = 0, clock: Clock | None = None) -
         inputs, exog_names = read_numbers(exog, "exog")
         if has_time_column and has_index(exog) and exog.index.dtype.kind == "i":
             exog = None  # Its row numbers are no times, so it goes with y by position.
+        if has_index(y) and has_index(exog):
+            start = _starting_row(y, exog)
+            exog = exog.iloc[start:]
+            inputs = inputs[start:]
         _check_aligned(y, exog, len(series), len(inputs), steps)
         values = np.hstack([values, inputs[: len(values)]])
         clock = Clock.of(exog, "exog", clock)
@@ -192,6 +196,14 @@ def _check_values(values: Array) -> None:
             raise ValueError(f"{what} contains infinity, in row {np.isinf(column).argmax()}.")
         if np.isnan(column).all():
             raise ValueError(f"{what} has a column with no values.")
+
+
+def _starting_row(y: Any, exog: Any) -> int:
+    """The row of `exog` that has the first time of `y`, or 0 if none does."""
+    if len(y) == 0:
+        return 0
+    rows = np.flatnonzero(read_time_index(exog, "exog") == read_time_index(y, "y")[0])
+    return int(rows[0]) if len(rows) > 0 else 0
 
 
 def _check_aligned(y: Any, exog: Any, y_rows: int, exog_rows: int, steps: int) -> None:

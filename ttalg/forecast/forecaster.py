@@ -147,8 +147,10 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
     def forecast(self, y: ArrayLike, steps: int, exog: ArrayLike | None = None) -> Any:
         """The `steps` values that follow the history `y`. `exog` starts with y, and runs `steps` further.
 
-        For a pandas `y` they are a Series whose index continues that of y. For a polars or Arrow table with a
-        time column they are such a table, and otherwise an array.
+        If both have an index, `exog` only has to cover those times.
+
+        For a pandas `y`, the result is a Series whose index continues that of y. For a polars or Arrow table
+        with a time column it is such a table, and otherwise an array.
         """
         data, analysis, bounds = self._analyse(y, steps, exog)
         return data.wrap(self._blend.forecast(analysis, steps, bounds))
