@@ -129,6 +129,9 @@ def test_inputs_are_matched_by_time_and_by_name(rng):
     pd.testing.assert_series_equal(forecaster.forecast(y.iloc[25:40], 10, inputs), forecast)
     with pytest.raises(ValueError, match=r"not aligned with y: row 0 is .*03-02"):
         forecaster.predict(y, inputs.shift(freq="D"))
+    unknown_ahead = inputs.assign(rain=inputs["rain"].iloc[:40])[["open", "rain"]]
+    with pytest.raises(ValueError, match="Column 'rain' of exog has only missing values"):
+        forecaster.forecast(y.iloc[:40], 10, unknown_ahead)
     with pytest.raises(ValueError, match="must have the columns"):
         forecaster.predict(y, inputs.rename(columns={"rain": "snow"}))
     with pytest.raises(ValueError, match="index of exog is uneven"):

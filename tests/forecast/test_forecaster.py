@@ -196,7 +196,7 @@ def test_a_lag_model_bridges_gaps_with_its_own_predictions(rng):
     for series in (holed_y, np.ma.array(y + np.isnan(holed_y), mask=np.isnan(holed_y))):
         np.testing.assert_allclose(forecaster.predict(series, holed_u), expected, atol=1e-9)
     np.testing.assert_allclose(forecaster.forecast(holed_y[:33], 5, u[:38]), y[33:38], atol=1e-9)
-    with pytest.raises(ValueError, match="only gaps"):
+    with pytest.raises(ValueError, match="Column 0 of exog has only missing values"):
         forecaster.forecast(y[:50], 5, np.append(u[:50], [np.nan] * 5))
 
 
@@ -211,14 +211,14 @@ WAVE = np.sin(np.arange(50.0))
         ({"lags": range(10**30, 0, -1)}, [WAVE], "too short"),
         ({"exog_lags": 10**12}, [WAVE, WAVE], "too short.*exog_lags reach"),
         ({"horizon": 10**30}, [WAVE], "too short"),
-        ({}, [np.where(np.arange(50) % 6, np.nan, WAVE)], "gaps"),
+        ({}, [np.where(np.arange(50) % 6, np.nan, WAVE)], "missing values"),
         ({"lags": "auto"}, [WAVE[:4]], "a forecast needs 5"),
         ({"period": 0}, [WAVE], "period must be"),
         ({"period": (7, 1.5)}, [WAVE], "period must be"),
         ({"period": "weekly"}, [WAVE], "period must be"),
         ({"bounds": (1, 0)}, [WAVE], "bounds must be"),
         ({"bounds": "positive"}, [WAVE], "bounds must be"),
-        ({"exog_lags": 1}, [WAVE, WAVE * np.nan], "exog has a column with no values"),
+        ({"exog_lags": 1}, [WAVE, WAVE * np.nan], "Column 0 of exog has no values"),
         ({}, [np.append(WAVE, np.inf)], "infinity, in row 50"),
         ({}, [np.ones((50, 2))], "one series"),
         ({}, [3.0], "must have shape"),
@@ -248,6 +248,8 @@ def test_a_fitted_forecaster_names_the_cause_of_a_refusal(driven):
     forecaster = TTForecaster(3, 1, regressor=LinearRegression())
     with pytest.raises(NotFittedError):
         forecaster.predict(y, inputs)
+    with pytest.raises(NotFittedError):
+        _ = forecaster.periods_
     forecaster.fit(y, inputs)
     assert np.isnan(forecaster.predict(y[:2], inputs[:2])).all()
     for arguments, cause in [

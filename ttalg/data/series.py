@@ -104,7 +104,7 @@ def read_series(y: Any, exog: Any, steps: int = 0, clock: Clock | None = None) -
         _check_aligned(y, exog, len(series), len(inputs), steps)
         values = np.hstack([values, inputs[: len(values)]])
         clock = Clock.of(exog, "exog", clock)
-    _check_values(values)
+    _check_values(values, exog_names)
 
     future = _future_index(y, exog, clock, steps) if steps > 0 and has_index(y) else None
     dates = None
@@ -188,14 +188,14 @@ def _future_index(y: Any, exog: Any, clock: Clock | None, steps: int) -> Any:
     return clock.after(y, steps)
 
 
-def _check_values(values: Array) -> None:
+def _check_values(values: Array, exog_names: Sequence[str] | None) -> None:
     """Check that no column is empty or holds infinity."""
-    for index, column in enumerate(values.T):
-        what = "y" if index == 0 else "exog"
+    names = exog_names or range(values.shape[1] - 1)
+    for what, column in zip(["y", *(f"Column {name!r} of exog" for name in names)], values.T):
         if np.isinf(column).any():
             raise ValueError(f"{what} contains infinity, in row {np.isinf(column).argmax()}.")
         if np.isnan(column).all():
-            raise ValueError(f"{what} has a column with no values.")
+            raise ValueError(f"{what} has no values.")
 
 
 def _starting_row(y: Any, exog: Any) -> int:

@@ -177,15 +177,22 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         """
         _, analysis, bounds = self._analyse(y, steps, exog)
         forecast = self._blend.forecast(analysis, steps, bounds)
-        return components_of(self._blend, analysis, forecast, self._names or range(self._n_inputs))
+        return components_of(self._blend, analysis, forecast, self._input_names)
 
     @property
     def periods_(self) -> tuple[float, ...]:
+        check_is_fitted(self, "backtest_")
         return tuple(season.period for season in self._blend.decomposition.seasons)
 
     @property
     def outliers_(self) -> Array:
+        check_is_fitted(self, "backtest_")
         return self._blend.outliers
+
+    @property
+    def _input_names(self) -> Sequence[Any]:
+        """The names of the inputs, or else their positions."""
+        return self._names or range(self._n_inputs)
 
     def _regress(self, data: SeriesData) -> Training:
         """The regression of the training series, with the periods and the inputs that the settings allow."""
@@ -208,7 +215,7 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         if np.sum(~np.isnan(y[reach:])) < min_rows:
             raise ValueError(
                 f"y is too short: it has {len(y)} values, and lags that reach {reach} steps back "
-                f"need at least {reach + min_rows}, not counting later gaps (NaN)."
+                f"need at least {reach + min_rows}, not counting later missing values."
             )
 
     def _forms(self, layout: Layout) -> list[LagModel]:
@@ -285,7 +292,7 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         layout = self._blend.layout
         require_memory((_BYTES_PER_STEP + 16 * len(layout.delays)) * steps, f"A forecast of {steps:,} steps")
         data = self._read(y, exog, steps)
-        layout.check_history(data.values, len(data.values) - steps)
+        layout.check_history(data.values, len(data.values) - steps, self._input_names)
         analysis = self._blend.analyse(data.values, _calendar(data))
 
         outliers = analysis.breaks.outliers

@@ -62,8 +62,8 @@ class Layout(NamedTuple):
         """This layout with the lags of y moved up, so that its lead is 1."""
         return self._replace(delays=self.delays - (self.lead - 1) * (self.sources == 0))
 
-    def check_history(self, values: Array, n_known: int) -> None:
-        """Raise a ValueError unless there is enough to run free after the first `n_known` rows."""
+    def check_history(self, values: Array, n_known: int, input_names: Sequence[Any]) -> None:
+        """Raise a ValueError unless a recursive forecast can follow the first `n_known` rows."""
         if n_known < self.reach:
             raise ValueError(
                 f"y is too short: it has {n_known} values, and the lags reach {self.reach} steps back."
@@ -71,7 +71,9 @@ class Layout(NamedTuple):
         for source, delay in zip(self.sources, self.delays):
             ahead = values[n_known : len(values) - delay, source]
             if source > 0 and len(ahead) > 0 and np.isnan(ahead).all():
-                raise ValueError(f"Column {source - 1} of exog has only gaps (NaN) in the steps ahead.")
+                raise ValueError(
+                    f"Column {input_names[source - 1]!r} of exog has only missing values in the steps ahead."
+                )
 
     def table(self, values: Array, times: Array) -> Array:
         """The rows for these times, from `values` of shape (T, 1 + K)."""
