@@ -44,7 +44,7 @@ class Blend(NamedTuple):
         The form of the best lag model.
     backtest : Backtest
     errors : ErrorModel, DemandModel or None
-        It is None if there was no backtest.
+        It is None for a forecaster from a file that stored no backtest.
     limits : (2, 1 + K) array or None
         y and the inputs are clipped to these. With None, they are taken as they come.
     outliers : integer array
@@ -160,6 +160,7 @@ class Blend(NamedTuple):
         return covariates, self.anchor.offsets(y, covariates, self.decomposition, drift)
 
     def _find_breaks(self, y: Array, covariates: Covariates) -> Breaks:
+        """The forecasters of `ttalg.io.legacy` override this with the rule that they were fitted under."""
         return find_breaks(y, self.decomposition, covariates)
 
     def _clipped(self, values: Array) -> Array:

@@ -27,10 +27,8 @@ _CLEAR_ADVANTAGE = 0.5  # This is no luck, so the model then has the prior of th
 # With fewer rows, a test cannot show what a train adds to a linear model.
 _MIN_ROWS_PER_LAG = 5
 _MIN_ROWS = 25
-_NONLINEAR_ADVANTAGE = (
-    0.85  # The fraction of the best error that the screen must reach for trains to be fitted.
-)
 
+_NONLINEAR_ADVANTAGE = 0.85  # Trains are fitted if the screen reaches this fraction of the best error.
 _EXACT = 1e-9  # An error below this fraction of the range leaves nothing to gain.
 
 _MANY_ROWS = 2000  # With fewer, learned features still gain much from the rows that the test holds back.

@@ -93,7 +93,7 @@ class Training:
         record = Record(values, decomposition, decomposition.effects(self._covariates), breaks.shifts)
 
         def record_before(stop: int) -> Record:
-            if not (decomposition.seasons or decomposition.input_terms):  # Dates come only with seasons.
+            if not (decomposition.seasons or decomposition.input_terms or decomposition.date_rules.size):
                 return record
             earlier = self._regression.decomposition(stop - self._window.start)
             return Record(values, decomposition, earlier.effects(self._covariates), breaks.shifts)

@@ -69,9 +69,10 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
     backtest_ : Backtest
         The `names` of the candidates, and their `errors` and `weights` by horizon. It prints as a table.
     periods_ : tuple of numbers
-        The periods of the seasons, in ascending order. A year of days is 365.25.
+        The periods of the seasons, in ascending order, including any that shrank to zero. A year of days is
+        365.25.
     period_ : int
-        The period of the strongest season, rounded, or 1 if there is none.
+        That of the strongest season in `periods_`, rounded, or 1 if `periods_` is empty.
     outliers_ : integer array
         The positions in the training series of the values that were treated as missing.
     changes_ : bool
@@ -296,9 +297,8 @@ class TTForecaster(BaseEstimator):  # type: ignore[misc]
         analysis = self._blend.analyse(data.values, _calendar(data))
 
         outliers = analysis.breaks.outliers
-        _report_outliers(
-            data, outliers[~np.isin(outliers + analysis.covariates.times[0], self._blend.outliers)]
-        )
+        was_reported_by_fit = np.isin(outliers + analysis.covariates.times[0], self._blend.outliers)
+        _report_outliers(data, outliers[~was_reported_by_fit])
         return data, analysis, self._bounds(data.values, self._never_negative)[:, -1]
 
 

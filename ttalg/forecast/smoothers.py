@@ -136,7 +136,8 @@ class SeasonalSmoother(NamedTuple):
 
         feedback = [1, -self.persistence * (1 - self.gain)]
         deviations = lfilter([self.gain], feedback, detrended[times] - means[times])
-        decay = self.persistence ** (np.abs(origins - 1 - times[latest]) + 0.0) * self.persistence**horizons
+        n_missing = np.abs(origins - 1 - times[latest])  # Between the latest value and the origin.
+        decay = self.persistence**n_missing * self.persistence**horizons
         seasonal = means[origins + (horizons - 1) % self.period] + decay * deviations[latest]
         # The means start from that of the first cycle. Until it is complete, the latest value stands in.
         has_cycle = origins >= times[0] + self.period

@@ -121,7 +121,7 @@ def latest_rows(y: Array) -> slice:
 def _has_collapsed(fit: RobustFit, last: int) -> bool:
     """Whether a positive series ends far below its minimum, as it does if its last period is incomplete."""
     if fit.target.is_log:
-        return False  # In logarithms, the size of the jump shows it.
+        return False  # In logarithms, a collapse already exceeds the `_wandering_range`.
     y = fit.target.centre + fit.target.unit * fit.target.z
     lowest = y[fit.rows[fit.rows < last]].min()
     return bool(lowest > 0 and y[last] < lowest / 2)

@@ -19,7 +19,7 @@ class Covariates(NamedTuple):
     times : (T,) integer array
         The steps since the first row of the training series.
     days : (T,) datetime64[D] array, or None
-        The date of each row, if rows lie within days.
+        The date of each row, if a step is at most a day.
     inputs : (T, K) array
         The exogenous inputs, without missing values.
     """

@@ -28,9 +28,8 @@ _LEVEL_VARIANCES = np.logspace(-6, 2, 17)[:, None]
 _PERSISTENCE_COST = 2  # In log-likelihood. A short record cannot tell AR(1) noise from a moving level.
 _BAND_WIDTH = 0.15  # The periodogram is pooled in bands of this relative width.
 _MIN_BAND_SIZE = 3  # A fitted sinusoid takes its power from about so many frequencies.
-_BAND_STARTS = np.append(0, np.cumsum(np.round(_MIN_BAND_SIZE * (1 + _BAND_WIDTH) ** np.arange(100)))).astype(
-    int
-)
+_BAND_SIZES = np.round(_MIN_BAND_SIZE * (1 + _BAND_WIDTH) ** np.arange(100)).astype(int)
+_BAND_STARTS = np.append(0, np.cumsum(_BAND_SIZES))
 
 
 class NoiseModel(NamedTuple):
