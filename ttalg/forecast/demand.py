@@ -87,4 +87,5 @@ class RateSmoother(NamedTuple):
         latest = np.maximum(np.searchsorted(times, origins) - 1, 0)
         rates = self.expected(history.effects)
         actual, expected = lfilter([1], [1, self.gain - 1], [history.y[times], rates[times]])
-        return np.asarray((actual / expected)[latest] * rates.take(origins + horizons - 1, mode="clip"))
+        targets = np.minimum(origins + horizons - 1, len(rates) - 1)
+        return np.asarray((actual / expected)[latest] * rates[targets])
