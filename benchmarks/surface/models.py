@@ -156,6 +156,12 @@ def one_step_predictions(x):
     return Comparison(partial(x.forecaster.predict, x.series), {"AutoETS": peer})
 
 
+@area.row("TTForecaster.components")
+def components(x):
+    forecast = partial(x.forecaster.forecast, x.series, PERIOD)
+    return floor(partial(x.forecaster.components, x.series, PERIOD), "the forecast alone", forecast)
+
+
 def add_feature_row(name, build):
     @area.row(f"features.{name}.__call__", label=f"features.{name}")
     def encode(x):
