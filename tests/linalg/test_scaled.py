@@ -60,3 +60,17 @@ def test_a_train_can_be_multiplied_and_divided_by_a_scaled_number():
 def test_a_high_power_does_not_underflow():
     assert Scaled(2.0) ** 35_001 == Scaled(1.0, 35_001)
     assert Scaled(-2.0) ** -35_001 == Scaled(-1.0, -35_001)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
+@pytest.mark.parametrize("has_extremes", [False, True])
+def test_slices_over_two_axes_are_split_without_error(dtype, has_extremes):
+    limits = np.finfo(dtype)
+    scales = [3e5, 0, 1e-20, *([limits.smallest_subnormal * 8, limits.max / 2] if has_extremes else [])]
+    entries = np.random.default_rng(0).uniform(0.5, 1, (2, len(scales), 3))
+    array = (entries * np.array(scales)[:, None]).astype(dtype) * (1j if np.dtype(dtype).kind == "c" else 1)
+    scaled = Scaled.of(array, axis=(0, 2))
+    maxima = np.delete(abs(scaled.mantissa).max(axis=(0, 2)), 1)
+    assert scaled.mantissa.dtype == dtype
+    assert np.all((maxima >= 0.5) & (maxima < 1))
+    np.testing.assert_array_equal(scaled.unscaled(), array)

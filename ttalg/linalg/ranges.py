@@ -18,7 +18,7 @@ import numpy as np
 
 from ttalg._util.types import Array
 from ttalg.linalg.backend import dtype_of, has_subnormals, is_non_numpy, namespace, reshape
-from ttalg.linalg.backend.tracing import is_known_true, values_or_none
+from ttalg.linalg.backend.tracing import for_checks, is_known_true, values_or_none
 from ttalg.linalg.scaled import ldexp, magnitudes, safe_limit
 
 Multiply = Callable[[Any, Any], Any]
@@ -30,7 +30,7 @@ class MagnitudeRange(NamedTuple):
 
     Attributes
     ----------
-    least : float
+    smallest : float
         The smallest nonzero magnitude, capped at 1. It is 1 for an array of zeros.
     largest : float
         The largest magnitude.
@@ -48,7 +48,7 @@ def is_safe(*arrays: Any, zeros: bool = True) -> bool:
     limit = safe_limit(dtype_of(arrays[0]))
     if isinstance(arrays[0], np.ndarray):  # The general branch adds 20% to a small inner product.
         absolute = abs(np.concatenate(arrays, axis=None))
-        smallest = absolute.min(where=absolute > 0, initial=1) if zeros else absolute[absolute.argmin()]
+        smallest = _smallest_nonzero(absolute) if zeros else absolute[absolute.argmin()]
         return bool(smallest > 1 / limit and absolute[absolute.argmax()] < limit)
 
     xp = namespace(arrays[0])
@@ -84,12 +84,17 @@ def magnitude_ranges(arrays: Sequence[Any]) -> list[MagnitudeRange] | None:
 
 
 def _numpy_range(array: Array) -> MagnitudeRange:
-    """The range of one NumPy array. On a small array, argmin and argmax are faster than min and max."""
+    """The range of one NumPy array. On a small array, argmax is faster than max."""
     absolute = magnitudes(array).ravel()
+    return MagnitudeRange(_smallest_nonzero(absolute), float(absolute[absolute.argmax()]))
+
+
+def _smallest_nonzero(absolute: Array) -> float:
+    """The smallest nonzero entry of a non-negative NumPy vector, capped at 1."""
     smallest = absolute[absolute.argmin()]
-    if smallest == 0:
+    if smallest == 0:  # A masked reduction takes several times as long, so it is the second attempt.
         smallest = absolute.min(where=absolute > 0, initial=1)
-    return MagnitudeRange(min(float(smallest), 1.0), float(absolute[absolute.argmax()]))
+    return min(float(smallest), 1.0)
 
 
 def _batched_ranges(arrays: Sequence[Any]) -> list[MagnitudeRange] | None:
@@ -160,7 +165,7 @@ def checked_shifts(arrays: Sequence[Array], exponents: Sequence[Any], remedy: st
     `remedy`. The check is skipped if the arrays are abstract, or if an exponent is still on a device.
     """
     has_known_exponents = not any(map(is_non_numpy, exponents))
-    ranges = magnitude_ranges(arrays) if has_known_exponents else None
+    ranges = magnitude_ranges(for_checks(arrays)) if arrays and has_known_exponents else None
     if ranges is not None:
         for array, exponent, bounds in zip(arrays, exponents, ranges):
             _require_in_range(array, exponent, bounds, remedy)

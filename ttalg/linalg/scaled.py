@@ -16,7 +16,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from ttalg.linalg.backend import astype, dtype_of, is_non_numpy, namespace
-from ttalg.linalg.backend.tracing import detached, is_known_true, values_or_none
+from ttalg.linalg.backend.tracing import detached, for_checks, is_known_true, values_or_none
 
 Mantissa = TypeVar("Mantissa")
 
@@ -81,9 +81,7 @@ class Scaled(NamedTuple, Generic[Mantissa]):
                 exponent = np.maximum(exponent, ZERO_EXPONENT)
             return Scaled(mantissa, exponent)
         if axis is not None:
-            maxima = namespace(value).max(magnitudes(value), axis=axis, keepdims=True)
-            exponents = exponents_of(maxima)
-            return Scaled(ldexp(value, -exponents), exponents)
+            return _split_slices(value, axis)
         if isinstance(value, np.ndarray) or is_non_numpy(value):
             return _split_array(value)
         if isinstance(value, float):
@@ -211,6 +209,19 @@ def _split_array(array: Any) -> Scaled[Any]:
     return Scaled(ldexp(array, -exponent), exponent)
 
 
+def _split_slices(array: Any, axis: int | tuple[int, ...]) -> Scaled[Any]:
+    """`Scaled.of` for an array with an exponent for each position on the axes other than `axis`."""
+    maxima = magnitudes(array)
+    if is_non_numpy(array):
+        exponents = exponents_of(namespace(array).max(maxima, axis=axis, keepdims=True))
+        return Scaled(ldexp(array, -exponents), exponents)
+    # NumPy reduces several axes at once in short inner loops, which takes several times as long.
+    for one_axis in axis if isinstance(axis, tuple) else [axis]:
+        maxima = maxima.max(axis=one_axis, keepdims=True)
+    _, shifts = np.frexp(maxima)  # A zero slice gets the shift 0, which keeps `ldexp` on its fast path.
+    return Scaled(ldexp(array, -shifts), np.where(maxima > 0, shifts, np.int64(ZERO_EXPONENT)))
+
+
 def _split_rational(value: Any) -> Scaled[float]:
     """`Scaled.of` for an int, a Fraction or a Decimal, in integer arithmetic so that nothing overflows."""
     numerator, denominator = value.as_integer_ratio()
@@ -224,7 +235,8 @@ def _split_rational(value: Any) -> Scaled[float]:
 
 def rescaled(array: Any) -> Scaled[Any]:
     """`Scaled.of` for one step of a sweep. The exponent stays on the array's device until `read_exponent`."""
-    if isinstance(array, np.ndarray):  # The general branch adds 20% to the rounding of a small train.
+    (checked,) = for_checks([array])
+    if isinstance(checked, np.ndarray):  # The general branch adds 20% to the rounding of a small train.
         return _split_array(array)
     xp = namespace(array)
     maximum = xp.max(magnitudes(array))
@@ -257,6 +269,8 @@ def _is_known_zero(mantissa: Any) -> bool:
 
 def ldexp(value: Any, exponent: Any) -> Any:
     """``value * 2**exponent`` for real or complex values, even where that power overflows a float."""
+    if _is_faster_to_multiply(value, exponent):
+        return value * np.ldexp(value.real.dtype.type(1), exponent.astype(np.intc, copy=False))
     if is_non_numpy(value):  # The array API standard has no ldexp.
         return _multiply_by_power_of_two(value, exponent)
     shift: Any
@@ -270,6 +284,19 @@ def ldexp(value: Any, exponent: Any) -> Any:
     result = np.array(np.ldexp(value.real, shift), dtype=dtype)
     result.imag = np.ldexp(value.imag, shift)
     return result[()]  # This index turns a 0-dimensional array into a scalar.
+
+
+def _is_faster_to_multiply(value: Any, exponent: Any) -> bool:
+    """Whether the entries of a NumPy array share fewer powers of two, which are all normal floats.
+
+    The product with such a power equals the result of `numpy.ldexp`, which is not vectorized on most CPUs.
+    """
+    if not (isinstance(value, np.ndarray) and isinstance(exponent, np.ndarray)):
+        return False
+    if value.dtype.kind not in "fc" or not 0 < exponent.size < value.size:
+        return False
+    sizes = abs(exponent)
+    return bool(sizes.item(sizes.argmax()) < -np.finfo(value.dtype).minexp)
 
 
 def _multiply_by_power_of_two(array: Any, exponent: Any) -> Any:
@@ -304,7 +331,7 @@ def magnitudes(array: Any) -> Any:
 
 def largest(array: Any) -> float | None:
     """The largest of the `magnitudes`, or None if the array is abstract."""
-    absolute = magnitudes(array)
+    absolute = magnitudes(*for_checks([array]))
     if isinstance(absolute, np.ndarray):  # `max` in place of argmax adds 5% to the rounding of a small train.
         return float(absolute.flat[absolute.argmax()])
     maximum = values_or_none(namespace(absolute).max(absolute))

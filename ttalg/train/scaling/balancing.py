@@ -17,6 +17,7 @@ The *carry* of a sweep is the matrix that one step passes to the next, such as t
 stands for the product of all cores so far. An array is *traced* while PyTorch or JAX records its operations.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -114,7 +115,7 @@ def _sweep_unscaled(
     cores: Sequence[Array], factorize: Callable[[int, Array], tuple[Factor, Array]]
 ) -> tuple[list[Factor], Array]:
     """Sweep until a product has an unsafe size. Return the factors before it, and the carry at that point."""
-    is_check_costly = is_non_numpy(cores[0]) or max([core.size for core in cores]) <= _MAX_SMALL_CORE
+    is_check_costly = is_non_numpy(cores[0]) or _are_small(cores)
     interval = _CORES_PER_READ if is_check_costly else 1
     factors: list[Factor] = []
     unchecked = []
@@ -132,6 +133,11 @@ def _sweep_unscaled(
                 unchecked = []
                 checked_carry = carry
     return factors, carry
+
+
+def _are_small(cores: Sequence[Array]) -> bool:
+    """Whether the work on these NumPy cores takes less time than the calls that start it."""
+    return max([core.size for core in cores]) <= _MAX_SMALL_CORE
 
 
 def _have_safe_columns(products: Sequence[Array]) -> bool:
@@ -223,6 +229,12 @@ def left_factors(
 
 def balance(cores: Sequence[Array]) -> Scaled[list[Array]]:
     """Scale the cores by powers of two so that every product of leading cores has a safe size."""
+    # On small CPU tensors, a sweep of NumPy views finds out faster that no core needs scaling.
+    views = for_checks(cores)
+    if views is not cores and _are_small(views):
+        (balanced_views, _), _ = left_factors(views)
+        if all(map(operator.is_, balanced_views, views)):
+            return Scaled(list(cores))
     balanced, _ = left_factors(cores)
     return balanced
 
