@@ -75,3 +75,15 @@ def test_hermitian_observables_are_real():
 def test_bad_input_raises_an_error_that_names_the_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "exponents", [[-600, -600, 600, 600], [600, 600, -600, -600], [-530, -530, 530, 530]]
+)
+def test_an_expectation_does_not_depend_on_the_gauge_of_the_matrix(exponents, rng):
+    shape = (2, 3, 4, 2)
+    x = TensorTrain.random(shape, (2, 5, 2), rng=rng)
+    A = TTMatrix.random(shape, shape, (3, 2, 4), rng=rng)
+    vector = dense(x).ravel() / x.norm()
+    result = ttalg.expectation(x, TTMatrix(map(np.ldexp, A.cores, exponents)))
+    assert result == pytest.approx(vector @ expand_matrix(A.cores) @ vector, rel=1e-12)

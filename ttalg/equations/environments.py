@@ -30,7 +30,6 @@ import numpy as np
 
 from ttalg._util.types import Array
 from ttalg.linalg import Scaled, qr, triangular_factor
-from ttalg.linalg.scaled import ZERO_EXPONENT, magnitudes
 from ttalg.train.matrix import TTMatrix
 from ttalg.train.ops.matrix_products import apply_core_matrices, core_as_matrix
 from ttalg.train.tensor_train import TensorTrain
@@ -44,9 +43,6 @@ BOUNDARY = Scaled(np.ones((1, 1, 1)), np.zeros((1, 1, 1), np.int64))
 
 UNIT_CORE = np.ones((1, 1, 1))
 """A train is treated as a matrix of one column. It multiplies the scalar 1, whose cores are all this one."""
-
-_SMALLEST_NORMAL = np.finfo(float).tiny
-"""The reciprocal of a smaller number may overflow."""
 
 
 def as_matrix_cores(term: TTMatrix | TensorTrain) -> list[Scaled[Array]]:
@@ -73,18 +69,29 @@ def propagate_exponents(left_exponents: Array, matrix_core: Scaled[Array]) -> tu
 
 def extend(environment: Environment, matrix_core: Scaled[Array], core: Array) -> Environment:
     """Contract one more core of the matrix and of the train. The matrix's row index joins the row basis."""
-    left_rank, mode_size, right_rank = core.shape
     plain_core, exponents = propagate_exponents(environment.exponent, matrix_core)
-    block = environment.mantissa.reshape(-1, left_rank) @ core.reshape(left_rank, -1)
-    block = apply_core_matrices([core_as_matrix(plain_core)], (mode_size,), block.reshape(-1, right_rank))
-    return Scaled(block.reshape(-1, exponents.size, right_rank), exponents)
+    return Scaled(extend_unscaled(environment.mantissa, plain_core, core), exponents)
+
+
+def extend_unscaled(environment: Array, matrix_core: Array, core: Array) -> Array:
+    """`extend` in ordinary floating point."""
+    left_rank, mode_size, right_rank = core.shape
+    block = environment.reshape(-1, left_rank) @ core.reshape(left_rank, -1)
+    block = apply_core_matrices([core_as_matrix(matrix_core)], (mode_size,), block.reshape(-1, right_rank))
+    return block.reshape(-1, matrix_core.shape[-1], right_rank)
 
 
 def project(extended: Environment, core: Array) -> Environment:
     """Project the rows of an extended environment onto the basis in a left-orthogonal `core`."""
-    row_count = len(extended.mantissa)
+    return _with_rows(extended, project_unscaled(extended.mantissa, core))
+
+
+def project_unscaled(extended: Array, core: Array) -> Array:
+    """`project` in ordinary floating point."""
+    row_count = len(extended)
     basis = core.reshape(row_count, -1)
-    return _with_rows(extended, basis.conj().T @ extended.mantissa.reshape(row_count, -1))
+    rows: Array = basis.conj().T @ extended.reshape(row_count, -1)
+    return rows.reshape(-1, *extended.shape[1:])
 
 
 def compress(extended: Sequence[Environment]) -> list[Environment]:
@@ -125,8 +132,4 @@ def compress_or_sketch(
 def _with_rows(environment: Environment, rows: Array) -> Environment:
     """`environment` with its mantissa replaced by these unfolded `rows`, and its exponents renormalized."""
     mantissa = rows.reshape(-1, *environment.mantissa.shape[1:])
-    # This is `Scaled.of` along the axes 0 and 2, which takes three to five times as long at high ranks.
-    peaks = magnitudes(mantissa).max(axis=0).max(axis=1).reshape(1, -1, 1)
-    _, shifts = np.frexp(np.maximum(peaks, _SMALLEST_NORMAL))
-    exponents = np.where(peaks > 0, np.maximum(environment.exponent + shifts, ZERO_EXPONENT), ZERO_EXPONENT)
-    return Scaled(mantissa * np.ldexp(1.0, -shifts), exponents)
+    return Scaled.of(Scaled(mantissa, environment.exponent), axis=(0, 2))

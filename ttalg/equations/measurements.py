@@ -17,8 +17,16 @@ from numpy.typing import ArrayLike
 
 from ttalg._util.memory import require_memory
 from ttalg._util.types import Array
-from ttalg.equations.environments import BOUNDARY, extend, project, scaled_slices
+from ttalg.equations.environments import (
+    BOUNDARY,
+    extend,
+    extend_unscaled,
+    project,
+    project_unscaled,
+    scaled_slices,
+)
 from ttalg.equations.operands import are_equal, check_operands, rms_singular_value
+from ttalg.linalg.ranges import is_safe
 from ttalg.linalg.validation import as_finite, require_numpy
 from ttalg.train.matrix import TTMatrix
 from ttalg.train.ops.orthogonal import orthogonalize
@@ -108,23 +116,41 @@ def correlations(x: TensorTrain, a: ArrayLike, b: ArrayLike) -> Array:
         with_a = np.concatenate([_transfer(with_a, core), _transfer(plain, core, a)])
         with_b = np.concatenate([_transfer(with_b, core), _transfer(plain, core, b)])
         plain = _transfer(plain, core)
-    if all(_is_hermitian(operator) for operator in (a, b, product)):
+    if np.iscomplexobj(result) and all(_is_hermitian(operator) for operator in (a, b, product)):
         return result.real.copy()
     return result
 
 
 def _matrix_expectation(cores: list[Array], A: TTMatrix, dtype: np.dtype[Any]) -> Any:
     """``x^H A x`` for the unit vector x with these cores."""
+    value = _quadratic_form(cores, A).astype(dtype)[0, 0, 0]
+    if dtype.kind != "c":
+        return value
+    # `_is_hermitian` compares Frobenius norms, which can miss a term that acts on few states, such as x.
+    # So the imaginary part must also be negligible, beside the real part or beside the matrix.
+    rtol = np.finfo(dtype).eps ** 0.5
+    imaginary = abs(value.imag)
+    is_negligible = imaginary <= rtol * abs(value.real) or imaginary <= rtol * float(rms_singular_value(A))
+    if is_negligible and _is_hermitian(A):
+        return value.real.copy()
+    return value
+
+
+def _quadratic_form(cores: list[Array], A: TTMatrix) -> Any:
+    """The last environment of ``x^H A x``. It takes separate exponents only if a number is of unsafe size."""
+    environments = [BOUNDARY.mantissa]
+    with np.errstate(all="ignore"):
+        for matrix_core, core in zip(A.cores, cores):
+            extended = extend_unscaled(environments[-1], matrix_core, core)
+            environments.append(project_unscaled(extended, core))
+    # One check for each core keeps the temporary arrays small.
+    if all(is_safe(*arrays) for arrays in zip(environments[1:], A.cores, cores)):
+        return environments[-1]
+
     environment = BOUNDARY
     for matrix_core, core in zip(A.cores, cores):
         environment = project(extend(environment, scaled_slices(matrix_core), core), core)
-    value = environment.unscaled().astype(dtype)[0, 0, 0]
-    # `_is_hermitian` compares Frobenius norms, which can miss a term that acts on few states, such as x.
-    # So the imaginary part must also be negligible.
-    negligible = np.finfo(dtype).eps ** 0.5 * max(abs(value.real), float(rms_singular_value(A)))
-    if abs(value.imag) <= negligible and _is_hermitian(A):
-        return value.real.copy()
-    return value
+    return environment.unscaled()
 
 
 def _single_site_expectations(cores: list[Array], operator: Array) -> Array:
@@ -135,7 +161,9 @@ def _single_site_expectations(cores: list[Array], operator: Array) -> Array:
         values.append(_measure(environment, core, operator)[0])
         environment = _transfer(environment, core)
     result = np.array(values)
-    return result.real.copy() if _is_hermitian(operator) else result
+    if np.iscomplexobj(result) and _is_hermitian(operator):
+        return result.real.copy()
+    return result
 
 
 def _normalized_cores(function_name: str, x: TensorTrain) -> list[Array]:
