@@ -1,6 +1,7 @@
 """`TTMatrix.from_terms` against dense sums and known ranks."""
 
 from itertools import combinations
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import scipy.sparse
 import ttalg
 from operator_cases import HEISENBERG, UP, X, Z, expand_matrix, random_terms, sum_of_terms
 from ttalg import TensorTrain, TTMatrix
+from ttalg.train import from_terms
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -119,3 +121,36 @@ def test_the_error_for_a_bad_term_gives_its_number(term, error, message):
 def test_a_mode_too_large_for_memory_is_refused_before_allocation(build):
     with pytest.raises(MemoryError, match="GiB, and this process may use"):
         build(scipy.sparse.eye_array(10**6, format="csr"))
+
+
+def test_a_uniform_chain_takes_as_many_eliminations_at_any_length(monkeypatch):
+    next_core = Mock(wraps=from_terms._next_core)
+    monkeypatch.setattr(from_terms, "_next_core", next_core)
+    counts = []
+    for n_sites in (8, 40):
+        next_core.reset_mock()
+        TTMatrix.from_terms((2,) * n_sites, [(-1, {k: Z, k + 1: X}) for k in range(n_sites - 1)])
+        counts.append(next_core.call_count)
+    assert 0 < counts[0] == counts[1]
+
+
+def test_one_site_may_differ_from_a_uniform_chain_in_its_coefficient_or_its_matrix():
+    shape = (2,) * 9
+    terms = [(-1, {k: Z, k + 1: Z}) for k in range(8)] + [(0.5, {k: X}) for k in range(9)]
+    terms[3] = (-1.25, {3: Z, 4: Z})
+    terms[-3] = (0.5, {6: UP})
+    result = expand_matrix(TTMatrix.from_terms(shape, terms).cores)
+    np.testing.assert_allclose(result, sum_of_terms(shape, terms), atol=1e-13)
+
+
+def test_a_generator_of_terms_may_reuse_one_buffer():
+    def terms():
+        buffer = np.empty((2, 2))
+        for mode, matrix in enumerate([X, Z, UP]):
+            buffer[:] = matrix
+            yield 1, {mode: buffer}
+
+    expected = sum_of_terms((2, 2, 2), [(1, {0: X}), (1, {1: Z}), (1, {2: UP})])
+    np.testing.assert_allclose(
+        expand_matrix(TTMatrix.from_terms((2, 2, 2), terms()).cores), expected, atol=1e-14
+    )

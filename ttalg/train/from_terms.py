@@ -17,7 +17,7 @@ Dependence is judged entry by entry, so a term is kept however small its coeffic
 import cmath
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
@@ -26,7 +26,7 @@ from numpy.typing import ArrayLike
 from ttalg._util.memory import require_memory
 from ttalg._util.types import Array
 from ttalg.linalg.factorizations.pivoted import Tolerance, interpolate_columns
-from ttalg.linalg.validation import as_finite, as_mode, as_numbers, as_shape
+from ttalg.linalg.validation import as_finite, as_mode, as_numbers, as_shape, working_dtype
 from ttalg.train.compress.dependence import EliminationChain
 from ttalg.train.compress.scales.term_scales import scale_gap
 from ttalg.train.cores import require_core_memory
@@ -46,6 +46,9 @@ _IDENTITY: Final = None
 
 _TABLE_COPIES = 8
 """The memory of an interpolative decomposition, in multiples of the table that it decomposes."""
+
+_MAX_CACHED_ENTRIES = 2**12
+"""The result for an input up to this size is kept for reuse. A lattice repeats its matrices and its cores."""
 
 _DESCRIPTION = "The sum of these terms"  # The subject of a MemoryError.
 
@@ -70,6 +73,16 @@ class _Transition(NamedTuple):
     """A position in the list of distinct factors, or `_IDENTITY`."""
 
 
+class _Step(NamedTuple):
+    """The result of the pass on one mode."""
+
+    core: Array
+    """The four-way core."""
+
+    coordinates: Array
+    """The coordinates of the new left operators, of shape (new rank, number of tails)."""
+
+
 def term_cores(shape: Iterable[int], terms: Iterable[Term]) -> list[Array]:
     """Build the four-way cores of the sum of `terms`. See `ttalg.TTMatrix.from_terms`."""
     shape = as_shape(shape)
@@ -79,10 +92,13 @@ def term_cores(shape: Iterable[int], terms: Iterable[Term]) -> list[Array]:
     dtype = table.dtype
     tolerance = Tolerance.of(dtype, allows_cancellation=not table.has_several_scales())
 
+    identities = {size: np.eye(size) for size in set(shape)}
+
     # Column ``tails[t]`` of `coordinates` expresses the left operator of tail t in the basis of the bond.
     tails: dict[_Tail | None, int] = {_NOT_STARTED: 0}
     coordinates = np.ones((1, 1), np.result_type(dtype, float))
     cores = []
+    known_steps: dict[Hashable, _Step] = {}
     for mode, size in enumerate(shape):
         left_identity = coordinates[:, tails[_NOT_STARTED]]
         if mode == len(shape) - 1:
@@ -94,11 +110,15 @@ def term_cores(shape: Iterable[int], terms: Iterable[Term]) -> list[Array]:
             return _zero_matrix(shape, dtype)
 
         transitions, tails = _split_off_mode(mode, left_operators, table.factors)
-        matrices: dict[int | None, Array] = {_IDENTITY: np.eye(size)}
+        matrices: dict[int | None, Array] = {_IDENTITY: identities[size]}
         for transition in transitions:
             if transition.factor is not None:
                 matrices[transition.factor] = table.factors[transition.factor].matrix
-        core, coordinates = _next_core(transitions, matrices, len(tails), tolerance)
+        key = _step_key(transitions, matrices)
+        step = known_steps.get(key) or _next_core(transitions, matrices, len(tails), tolerance)
+        if key is not None:
+            known_steps[key] = step
+        core, coordinates = step
         if len(coordinates) == 0:  # All terms have cancelled.
             return _zero_matrix(shape, dtype)
         cores.append(core)
@@ -131,13 +151,22 @@ def _split_off_mode(
     return transitions, new_tails
 
 
+def _step_key(transitions: Sequence[_Transition], matrices: Mapping[int | None, Array]) -> Hashable | None:
+    """A key that is equal on two modes only if `_next_core` gives equal results, or None for a large step."""
+    n_entries = len(transitions) * (len(transitions[0].left) + matrices[_IDENTITY].size)
+    if n_entries > _MAX_CACHED_ENTRIES:
+        return None
+    contents = [(tail, left.tobytes(), matrices[factor].tobytes()) for tail, left, factor in transitions]
+    return len(matrices[_IDENTITY]), *contents
+
+
 def _next_core(
     transitions: Sequence[_Transition],
     matrices: Mapping[int | None, Array],
     n_tails: int,
     tolerance: Tolerance,
-) -> tuple[Array, Array]:
-    """Return the core of one mode, and the (new rank, n_tails) coordinates of the new left operators.
+) -> _Step:
+    """Compute the core of one mode, and the coordinates of the new left operators.
 
     The coordinates are taken unchanged from the table of coefficients, and not from its elimination. So
     errors do not accumulate from mode to mode, and smoothly decaying couplings show their low numerical rank.
@@ -171,7 +200,19 @@ def _next_core(
     core_shape = (rank, size, size, len(kept))
     require_core_memory([core_shape], dtype, _DESCRIPTION)
     core = operators[:, site_basis] @ coefficients.T.reshape(rank, len(site_basis), len(kept))
-    return core.reshape(core_shape), table[:, kept].T
+    return _Step(core.reshape(core_shape), table[:, kept].T)
+
+
+def _normalize(matrix: Array) -> tuple[Array, complex]:
+    """Split a matrix into a matrix in double precision that all its multiples share, and a scale."""
+    matrix = matrix.astype(np.result_type(matrix, float), copy=False)
+    # The infinity norm is used because the identity of any size has norm 1 in it.
+    magnitudes = abs(matrix)
+    phase = np.sign(matrix.flat[magnitudes.argmax()])
+    scale = (phase * magnitudes.sum(axis=1).max()).item()
+    if scale != 0:
+        matrix = matrix / scale
+    return matrix + 0.0, scale  # The sum turns -0.0 into 0.0, so that equal matrices have equal bytes.
 
 
 class _TermTable:
@@ -190,6 +231,7 @@ class _TermTable:
         self.starting_at: list[dict[_Tail, complex]] = [defaultdict(float) for _ in shape]
         self._shape = shape
         self._factor_positions: dict[tuple[int, bytes], int] = {}
+        self._known_matrices: dict[Hashable, tuple[Array, complex]] = {}
         self._matrix_dtypes: set[np.dtype[Any]] = set()
         self._has_complex_coefficient = False
         for number, term in enumerate(terms):
@@ -210,7 +252,8 @@ class _TermTable:
         """Whether the coefficients, or the entries of one factor, differ by many orders of magnitude."""
         ratio = scale_gap(self.dtype)
         coefficients = np.array([coefficient for terms in self.starting_at for coefficient in terms.values()])
-        for numbers in [coefficients, *(factor.matrix for factor in self.factors)]:
+        distinct_matrices = {id(factor.matrix): factor.matrix for factor in self.factors}
+        for numbers in [coefficients, *distinct_matrices.values()]:
             magnitudes = abs(numbers[numbers != 0])
             if magnitudes.size > 0 and magnitudes.max() / ratio > magnitudes.min():
                 return True
@@ -242,20 +285,16 @@ class _TermTable:
 
     def _add_factor(self, mode: int, data: Any) -> tuple[int, complex]:
         """Write a matrix as ``scale * factors[position].matrix``, and return `position` and `scale`."""
-        matrix = as_finite(densified(data), f"its matrix on mode {mode}")
+        name = f"its matrix on mode {mode}"
+        given = as_numbers(densified(data), name)
         expected = (self._shape[mode], self._shape[mode])
-        if matrix.shape != expected:
-            raise ValueError(f"Mode {mode} needs a matrix of shape {expected}, got {matrix.shape}.")
-        self._matrix_dtypes.add(matrix.dtype)
-        matrix = matrix.astype(np.result_type(matrix, float), copy=False)
-
-        # The infinity norm is used because the identity of any size has norm 1 in it.
-        magnitudes = abs(matrix)
-        phase = np.sign(matrix.flat[magnitudes.argmax()])
-        scale = (phase * magnitudes.sum(axis=1).max()).item()
-        if scale != 0:
-            matrix = matrix / scale
-        matrix = matrix + 0.0  # Turns -0.0 into 0.0, so that equal matrices have equal bytes.
+        if given.shape != expected:
+            raise ValueError(f"Mode {mode} needs a matrix of shape {expected}, got {given.shape}.")
+        self._matrix_dtypes.add(working_dtype(given.dtype))
+        key = (given.dtype, given.tobytes()) if given.size <= _MAX_CACHED_ENTRIES else None
+        matrix, scale = self._known_matrices.get(key) or _normalize(as_finite(given, name))
+        if key is not None:
+            self._known_matrices[key] = (matrix, scale)
 
         position = self._factor_positions.setdefault((mode, matrix.tobytes()), len(self.factors))
         if position == len(self.factors):
