@@ -30,7 +30,7 @@ from ttalg.linalg.backend import (
     permute,
     reshape,
 )
-from ttalg.linalg.backend.tracing import detached
+from ttalg.linalg.backend.tracing import detached, for_checks
 from ttalg.linalg.factorizations.pivoted import Tolerance
 from ttalg.linalg.ranges import Multiply, has_safe_columns, is_safe, magnitude_ranges
 from ttalg.linalg.scaled import ldexp, max_exponents
@@ -54,7 +54,7 @@ def multiply(first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
     ]
     require_core_memory(shapes, dtype, "This product", "The `matmul` method rounds as it goes.")
     zero_rtol = Tolerance.of(dtype).zero
-    if is_safe(*first, *second):
+    if is_safe(*for_checks([*first, *second])):
         return [_multiply_cores(a, b, zero_rtol) for a, b in zip(first, second)]
 
     real_dtype = np.finfo(dtype).dtype
@@ -85,14 +85,24 @@ def _multiply_cores(a: Array, b: Array, zero_rtol: float) -> Array:
     """
     a_left, n_rows, n_inner, a_right = a.shape
     b_left, _, n_columns, b_right = b.shape
-    a_matrix = reshape(permute(a, 0, 1, 3, 2), -1, n_inner)
+    a_slices = reshape(permute(a, 0, 1, 3, 2), a_left, 1, -1, n_inner)
+    if n_columns == 1 and n_inner <= min(b_right, n_rows * a_right):
+        # One product for each pair (a, b) writes the result in its final order, with no transposed copy.
+        # The short inner axis keeps the broadcast operands smaller than the result.
+        product = matmul(a_slices, reshape(b, b_left, n_inner, b_right))  # aicj,bjd->abicd
+        return reshape(product, a_left * b_left, n_rows, -1)
+
+    a_matrix = reshape(a_slices, -1, n_inner)
     b_matrix = reshape(permute(b, 1, 0, 2, 3), n_inner, -1)
     product = dot(a_matrix, b_matrix)  # aicj,jbkd->aicbkd
     if n_columns > 1:
         values = detached(product)
         thresholds = zero_rtol * dot(abs(detached(a_matrix)), abs(detached(b_matrix)))
-        # Subtracting a constant, unlike assigning zero, preserves the derivative.
-        product = product - namespace(values).where(abs(values) <= thresholds, values, 0)
+        is_cancelled = abs(values) <= thresholds
+        if isinstance(product, np.ndarray):  # Writing in place saves two passes over the product.
+            product[is_cancelled] = 0
+        else:  # Subtracting a constant, unlike assigning zero, preserves the derivative.
+            product = product - namespace(values).where(is_cancelled, values, 0)
     by_index = reshape(product, a_left, n_rows, a_right, b_left, n_columns, b_right)
     return reshape(permute(by_index, 0, 3, 1, 4, 2, 5), a_left * b_left, n_rows * n_columns, -1)
 
