@@ -91,11 +91,14 @@ def multistart(
     """
     mirrored = TTMatrix(mirror_matrix(A.cores))
     full_rank = max(feasible_ranks(A.row_shape), default=1)
-    min_trials = min(_MIN_TOTAL_MODE_SIZE / sum(A.row_shape), _MAX_REQUIRED_TRIALS)
+    min_trials = min(math.ceil(_MIN_TOTAL_MODE_SIZE / sum(A.row_shape)), _MAX_REQUIRED_TRIALS)
+    ranks = [base_rank + n_wanted - 1 for base_rank in _TRIAL_RANKS]
+    highest_required_rank = max(ranks[:min_trials])
+    if highest_required_rank >= full_rank:  # That trial is exhaustive, so the others would add nothing.
+        ranks = [highest_required_rank]
     trials: list[list[Eigenpair]] = []  # The pairs of each trial, with the best trial first.
     nearby_level = math.inf
-    for number, base_rank in enumerate(_TRIAL_RANKS):
-        rank = base_rank + n_wanted - 1
+    for number, rank in enumerate(ranks):
         # The end at which a trial begins biases its result, so the ends alternate.
         if number % 2 == 0:
             start = TensorTrain.random(A.row_shape, rank, rng=rng, dtype=A.dtype)
