@@ -715,7 +715,7 @@ def _as_factors(matrices: Iterable[Factor]) -> list[TTMatrix]:
             factors.append(matrix)
         else:
             core = _as_matrix(matrix, f"matrix {k}")[None, :, :, None]
-            factors.append(TTMatrix([core]))
+            factors.append(TTMatrix._adopt([core]))  # `_combined` makes the copy.
     if not factors:
         raise ValueError("At least one matrix is needed.")
     return factors

@@ -26,7 +26,7 @@ from ttalg.train.base import CoreChain
 from ttalg.train.compress.implicit_products import EntrywiseProduct
 from ttalg.train.compress.sketch import round_implicit
 from ttalg.train.compress.truncation import ErrorBudget
-from ttalg.train.cores import constant_cores, random_cores, shape_of
+from ttalg.train.cores import constant_cores, has_zero_core, random_cores, shape_of
 from ttalg.train.matrix_cores import unfused
 from ttalg.train.ops import arithmetic, entries, indexing, modes, reshaping
 from ttalg.train.ranks import Ranks
@@ -264,7 +264,9 @@ class TensorTrain(CoreChain):
         if n_removed == self.ndim:
             return Scaled(cores[0][0, 0, 0], exponent).unscaled()
         is_unscaled = isinstance(exponent, int) and exponent == 0
-        return self._adopt(arithmetic.scale(cores, 1 if is_unscaled else Scaled(1.0, exponent)))
+        if is_unscaled and not has_zero_core(cores):
+            return self._adopt(cores)
+        return self._adopt(arithmetic.scale(cores, Scaled(1.0, exponent)))  # A zero result gets ranks 1.
 
     def multiply(
         self, other: Self, rtol: float | None = None, max_rank: Ranks | None = None, *, rng: Seed = None

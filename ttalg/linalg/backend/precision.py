@@ -19,7 +19,7 @@ def full_precision(array: Any) -> AbstractContextManager[object]:
     if compat.is_torch_array(array):
         torch = sys.modules["torch"]
         if array.dtype not in (torch.float64, torch.complex128):
-            device_type = array.device.type
+            device_type = "cpu" if array.is_cpu else array.device.type  # A device object is slow to build.
             if _is_autocasting(torch, device_type) or not _TF32_SUSPENSION.is_needless(torch):
                 return _torch_full_precision(torch, device_type)
     elif compat.is_jax_array(array):

@@ -155,14 +155,15 @@ def _householder(matrix: Array) -> tuple[Array, Array]:
 
 def _upper_triangle(matrix: Array) -> Array:
     """A faster `numpy.triu`, with a cached mask and a result in C order."""
-    upper: Array = np.multiply(matrix, _upper_mask(*matrix.shape), order="C")
+    upper = matrix.copy()
+    upper[_below_diagonal(*matrix.shape)] = 0
     return upper
 
 
 @lru_cache(maxsize=32)
-def _upper_mask(n_rows: int, n_columns: int) -> Array:
-    """A boolean matrix that is true on and above the diagonal."""
-    return ~np.tri(n_rows, n_columns, -1, dtype=bool)
+def _below_diagonal(n_rows: int, n_columns: int) -> Array:
+    """A boolean matrix that is true below the diagonal."""
+    return np.tri(n_rows, n_columns, -1, dtype=bool)
 
 
 def _thread_limit(matrix: Array) -> AbstractContextManager[object]:

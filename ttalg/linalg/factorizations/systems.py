@@ -132,11 +132,12 @@ def solve(matrix: Array, rhs: Array) -> Array:
     array([0.5, 0. ])
     """
     dtype = np.result_type(matrix, rhs, np.float32)
-    lu, pivots, is_singular = routine("getrf", dtype)(matrix)
+    lu, _, solution, is_singular = routine("gesv", dtype)(matrix, rhs)
     if not is_singular:
-        rcond, _ = routine("gecon", dtype)(lu, np.linalg.norm(matrix, 1))
+        # The 1-norm is the infinity norm of the transpose, which LAPACK reads without a copy.
+        norm = routine("lange", dtype)("I", np.transpose(matrix))
+        rcond, _ = routine("gecon", dtype)(lu, norm)
         if rcond > np.finfo(dtype).eps:
-            solution, _ = routine("getrs", dtype)(lu, pivots, rhs)
             return np.asarray(solution)
     return lstsq(matrix, rhs)
 

@@ -115,9 +115,13 @@ def clear_noise(cores: Sequence[Array], rtol: float | None) -> list[Array]:
     cleared = []
     for core in cores:
         values = detached(core)
-        largest = xp.max(xp.abs(values))
-        relative = xp.abs(values) / xp.where(largest > 0, largest, xp.ones_like(largest))
+        absolute = abs(values)
+        largest = xp.max(absolute)
+        relative = absolute / xp.where(largest > 0, largest, xp.ones_like(largest))
         is_small = relative <= threshold
+        if isinstance(core, np.ndarray) and not is_small.any():  # On a device, this test would have to wait.
+            cleared.append(core)
+            continue
         # Many small entries can add up to more than rounding error, in which case all of them stay.
         squared_norm_per_index = xp.sum(relative**2) / max(core.shape[0], core.shape[-1])
         squared_norm_of_small = xp.sum(xp.where(is_small, relative, xp.zeros_like(relative)) ** 2)
