@@ -56,7 +56,7 @@ class ImmutableChain:
         if isinstance(cores[0], np.ndarray):
             cores = list(map(np.ascontiguousarray, cores))
             for core in cores:
-                core.setflags(False)  # The flag is `write`. Naming it would double the time.
+                core.setflags(write=False)
         self._cores = tuple(cores)
 
     @property
