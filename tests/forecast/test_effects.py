@@ -242,3 +242,27 @@ def test_an_input_that_first_moves_late_does_not_widen_the_interval(marked, rng)
     low, high = TTForecaster().fit(y, event[:200]).forecast_interval(y, 24, event)
     noise_width = 2 * 1.645
     assert np.all((high - low > 0.7 * noise_width) & (high - low < 1.5 * noise_width))
+
+
+@pytest.mark.parametrize("closure", ["sundays", "dates", "input"])
+def test_effects_grow_with_a_series_that_is_zero_while_closed(closure, rng, tmp_path):
+    days = pd.date_range("2021-01-01", "2024-01-09")
+    is_closed = {
+        "sundays": days.day_of_week == 6,
+        "dates": days.strftime("%m-%d").isin(["12-25", "01-01"]),
+        "input": rng.random(len(days)) < 0.05,
+    }[closure]
+    exog = pd.Series(is_closed, days) if closure == "input" else None
+    truth = np.exp(np.arange(len(days)) / 500) * (100 + 40 * (days.day_of_week == 5)) * ~is_closed
+    y = pd.Series(truth * (1 + 0.02 * rng.normal(size=len(days))), days).iloc[:-30]
+    ttalg.save(tmp_path / "file", TTForecaster().fit(y, exog))
+    forecaster = ttalg.load(tmp_path / "file")
+    forecast = forecaster.forecast(y, 30, exog)
+    np.testing.assert_allclose(forecast, truth[-30:], rtol=0.03, atol=1e-9)
+    np.testing.assert_allclose(forecaster.predict(y, exog)[-400:], truth[-430:-30], rtol=0.05, atol=1e-9)
+    total = sum(forecaster.components(y, 30, exog).values())
+    np.testing.assert_allclose(total, truth, rtol=0.05, atol=1e-9)
+
+    y.iloc[np.flatnonzero(is_closed[:-30])[-1]] = 500
+    with pytest.warns(DataWarning, match="outliers"):
+        np.testing.assert_allclose(forecaster.forecast(y, 30, exog), truth[-30:], rtol=0.03, atol=1e-9)

@@ -9,6 +9,7 @@ from ttalg._util.types import Array
 from ttalg.forecast.blend import Analysis, Blend
 from ttalg.forecast.decomposition.breaks import fit_remainder, latest_rows
 from ttalg.forecast.demand import RateSmoother
+from ttalg.forecast.record import History
 
 
 def components_of(
@@ -37,12 +38,13 @@ def components_of(
         effects = {name: scale * effect for name, effect in effects.items()}
         total = scale * total
 
-    y = analysis.values[:, 0]
+    y = decomposition.while_open(analysis.values[:, 0], total)
     level = decomposition.apply(y, -total)
     window = latest_rows(y)
     if np.sum(~np.isnan(y[window])) > 2:
         smoothed = fit_remainder(y[window], decomposition, covariates.select(window)).level()
         level[window] = np.exp(smoothed) if decomposition.is_multiplicative else smoothed
+    level[:] = History.of(level[:, None]).values[:, 0]  # Also where the history ends without values.
     level[ahead] = decomposition.apply(forecast, -total[ahead])
 
     if decomposition.is_multiplicative:

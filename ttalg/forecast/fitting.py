@@ -11,7 +11,7 @@ from ttalg.forecast.blend import Blend, without_rows
 from ttalg.forecast.decomposition.breaks import Breaks, breaks_of, latest_rows, mean_level
 from ttalg.forecast.decomposition.components import Covariates
 from ttalg.forecast.decomposition.design import InputLags
-from ttalg.forecast.decomposition.selection import is_intermittent, select_regression
+from ttalg.forecast.decomposition.selection import is_intermittent, select_regression, with_closures
 from ttalg.forecast.demand import RateSmoother
 from ttalg.forecast.fingerprint import Fingerprint
 from ttalg.forecast.intervals import DemandModel, ErrorModel
@@ -66,10 +66,11 @@ class Training:
             covariates = Covariates(times, calendar.days, inputs)
             regression = select_regression(y, covariates.select(self._window), periods, lags, search)
             fits.append((regression, covariates, tick))
-        self._regression, self._covariates, self._tick = max(fits, key=lambda fit: fit[0].log_evidence)
+        regression, self._covariates, self._tick = max(fits, key=lambda fit: fit[0].log_evidence)
+        self._regression, self._closures = with_closures(regression, y)
         breaks = breaks_of(self._regression)
         self._breaks = breaks.placed(self._window, len(values))
-        self._decomposition = self._regression.decomposition()._replace(
+        self._decomposition = self._closures.added_to(self._regression.decomposition())._replace(
             step_scale=self._regression.step_scale, mean_level=mean_level(self._regression, breaks)
         )
         self.periods = self._regression.design.periods
@@ -95,7 +96,7 @@ class Training:
         def record_before(stop: int) -> Record:
             if not (decomposition.seasons or decomposition.input_terms or decomposition.date_rules.size):
                 return record
-            earlier = self._regression.decomposition(stop - self._window.start)
+            earlier = self._closures.added_to(self._regression.decomposition(stop - self._window.start))
             return Record(values, decomposition, earlier.effects(self._covariates), breaks.shifts)
 
         test = RollingTest(record, record_before, layout, bounds, int(max(self._named_periods, default=1)))

@@ -80,7 +80,8 @@ class Record:
     @cached_property
     def adjusted(self) -> History:
         values = self.values.copy()
-        values[:, 0] = self.decomposition.apply(values[:, 0], -self.effects - self.shifts)
+        y = self.decomposition.while_open(values[:, 0], self.effects)
+        values[:, 0] = self.decomposition.apply(y, -self.effects - self.shifts)
         return History.of(values)
 
     def history(self, model: Model) -> History:

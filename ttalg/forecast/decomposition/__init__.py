@@ -10,6 +10,7 @@ The model, for y or for log y, is::
 - `regression` is generalized least squares, with prior variances by empirical Bayes.
 - `robust` adds the outliers and the level shifts, which compete with each other and with the regressors.
 - `breaks` decides what those mean for a forecast.
+- `closures` finds the times at which the series is always zero, which log y must leave out.
 - `periods` proposes periods that no index suggests.
 - `selection` chooses the periods, the dates, and between y and log y.
 """

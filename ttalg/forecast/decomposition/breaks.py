@@ -101,7 +101,12 @@ def fit_remainder(y: Array, decomposition: Decomposition, covariates: Covariates
 
 
 def find_breaks(y: Array, decomposition: Decomposition, covariates: Covariates) -> Breaks:
-    """The breaks of a history. Without its shifts, it has the mean level of the training series."""
+    """The breaks of a history. Without its shifts, it has the mean level of the training series.
+
+    A value other than zero during a closure is an outlier.
+    """
+    is_nonzero = np.abs(y) > 0
+    y = decomposition.while_open(y, decomposition.effects(covariates))
     window = latest_rows(y)
     if np.isinf(decomposition.step_scale) or np.sum(~np.isnan(y[window])) < MIN_ROWS:
         return Breaks.none(len(y))
@@ -109,7 +114,8 @@ def find_breaks(y: Array, decomposition: Decomposition, covariates: Covariates) 
     breaks = breaks_of(fit)
     if breaks.shifts.any():
         breaks = breaks._replace(shifts=breaks.shifts + mean_level(fit, breaks) - decomposition.mean_level)
-    return breaks.placed(window, len(y))
+    breaks = breaks.placed(window, len(y))
+    return breaks._replace(outliers=np.union1d(breaks.outliers, np.flatnonzero(is_nonzero & np.isnan(y))))
 
 
 def latest_rows(y: Array) -> slice:

@@ -9,6 +9,8 @@ from ttalg._util.types import Array
 from ttalg.forecast.decomposition.calendar import indicators
 
 _MAX_LOG_EFFECT = 100  # Keeps a factor finite when an input moves far.
+CLOSED = -50.0
+"""The multiplicative effect of a time at which the series is always zero."""
 
 
 class Covariates(NamedTuple):
@@ -119,6 +121,16 @@ class Decomposition(NamedTuple):
     def effects(self, covariates: Covariates) -> Array:
         """The sum of all effects on each row."""
         return np.asarray(self.seasonal(covariates.times) + self.events(covariates))
+
+    def while_open(self, y: Array, effects: Array) -> Array:
+        """`y` with NaN where the `effects` are those of a closure, since such a row shows no level.
+
+        A history of closed rows alone is kept, since a forecast needs some value.
+        """
+        if not self.is_multiplicative:
+            return y
+        masked = np.where(effects < CLOSED / 2, np.nan, y)
+        return y if np.isnan(masked).all() else masked
 
     def apply(self, values: Array, effects: Array) -> Array:
         """Give `values` these `effects`. The negated effects remove them."""

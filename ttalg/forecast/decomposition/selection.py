@@ -8,11 +8,12 @@ from scipy.special import gammaln
 
 from ttalg._util.types import Array
 from ttalg.forecast.decomposition.calendar import select_rules
+from ttalg.forecast.decomposition.closures import Closures, find_closures
 from ttalg.forecast.decomposition.components import Covariates
 from ttalg.forecast.decomposition.design import Design, InputLags
 from ttalg.forecast.decomposition.periods import propose_periods, search_cost
 from ttalg.forecast.decomposition.regression import MIN_SCALE
-from ttalg.forecast.decomposition.robust import RobustFit, Target
+from ttalg.forecast.decomposition.robust import MIN_ROWS, RobustFit, Target
 
 _MIN_CYCLES = 2
 _MAX_FOUND_PERIODS = 2
@@ -57,6 +58,20 @@ def select_regression(
         if _is_better(multiplicative, fit):
             return multiplicative
     return fit
+
+
+def with_closures(fit: RobustFit, y: Array) -> tuple[RobustFit, Closures]:
+    """The fit of `y` without its closed rows, if that is multiplicative. Otherwise `fit`, and no closures."""
+    design = fit.design
+    if is_intermittent(fit) or np.nanmin(y) != 0:
+        return fit, Closures()
+    closures, is_closed = find_closures(y, design.covariates, fit.decomposition())
+    while_open = np.where(is_closed, np.nan, y)
+    if is_closed.any() and np.sum(while_open > 0) >= MIN_ROWS:
+        trial = select_regression(while_open, design.covariates, design.periods, design.lags, search=False)
+        if trial.target.is_log and trial.design.periods == design.periods:
+            return trial, closures
+    return fit, Closures()
 
 
 def is_intermittent(fit: RobustFit) -> bool:
