@@ -364,7 +364,7 @@ def _detect_limit(
     latest: Iterate, best: Iterate, rounding_error: float, caps: Sequence[int], previous_rank_sum: int
 ) -> Shortfall | None:
     """What keeps the residual of the `latest` iterate from decreasing, if there is an evident cause."""
-    if min(latest.error, 1) <= _NEAR_ROUNDING * rounding_error:
+    if min(best.error, 1) <= _NEAR_ROUNDING * rounding_error:  # Rounding makes the latest one fluctuate.
         return Shortfall.ROUNDING
     residual_is_steady = latest.error <= 2 * best.error
     ranks_are_steady = sum(latest.ranks) <= previous_rank_sum
