@@ -4,6 +4,7 @@ from ttalg.data.field import Field
 from ttalg.data.schema import Schema
 from ttalg.features.base import Basis, FeatureMap
 from ttalg.features.bases import BSpline, Chebyshev, Fourier, Legendre, Polynomial
+from ttalg.features.dates import LearnedDate
 from ttalg.features.learned import LearnedCurve, LearnedLevels
 from ttalg.features.onehot import OneHot
 
@@ -15,6 +16,7 @@ __all__ = [
     "Field",
     "Fourier",
     "LearnedCurve",
+    "LearnedDate",
     "LearnedLevels",
     "Legendre",
     "OneHot",
