@@ -23,11 +23,13 @@ __all__ = [
     "MultiTargetModel",
     "Penalty",
     "Problem",
+    "Report",
     "Ridge",
     "Roughness",
     "Rows",
     "Site",
     "Solver",
+    "Stage",
     "Sweep",
     "SweepSolver",
     "TTClassifier",
@@ -99,6 +101,7 @@ _NAMES_BY_MODULE = {
     "model.tt_model": ["MultiTargetModel", "TTModel"],
     "regression.columns": ["Column"],
     "regression.loop": ["Sweep"],
+    "regression.result": ["Report", "Stage"],
     "regression.penalties": ["LocalPenalty", "Penalty", "Ridge", "Roughness"],
     "regression.problem": ["Problem"],
     "regression.registry": ["available_solvers", "get_solver", "register_solver"],
@@ -143,6 +146,7 @@ if TYPE_CHECKING:
     from ttalg.regression.penalties import LocalPenalty, Penalty, Ridge, Roughness
     from ttalg.regression.problem import Problem
     from ttalg.regression.registry import available_solvers, get_solver, register_solver
+    from ttalg.regression.result import Report, Stage
     from ttalg.regression.solver import Solver, SweepSolver
     from ttalg.regression.sweep.block import Block
     from ttalg.regression.sweep.design import Design

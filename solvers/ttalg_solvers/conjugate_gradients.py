@@ -44,8 +44,6 @@ _MAX_ITERATIONS = 100
 # of iterations, up to `_MAX_TIGHTENING`.
 _DECREASE_TOLERANCE = 0.06
 _MAX_TIGHTENING = 4
-# Also stop when the expected decrease is less than this fraction of the objective.
-_OBJECTIVE_TOLERANCE = 1e-5
 
 _SINGLE_EPS = float(np.finfo(np.float32).eps)
 # With fewer multiplications in a product, converting the factors to single precision costs what it saves.
@@ -104,6 +102,7 @@ def _iterate(site: Site, start: _InitialState, max_iterations: int) -> tuple[Arr
     previous_rz = math.inf  # Makes the first direction z itself.
     step_length = 0.0
     total_decrease = 0.0
+    absolute_tolerance = site.problem.inner_tol * start.objective
 
     for iteration in range(max_iterations):
         rz = float(np.vdot(residual, preconditioned))
@@ -111,7 +110,7 @@ def _iterate(site: Site, start: _InitialState, max_iterations: int) -> tuple[Arr
             return core, True
         if iteration > 0:
             expected_decrease = step_length * rz  # The last step length estimates the next one.
-            if expected_decrease <= _negligible_decrease(total_decrease, iteration, start.objective):
+            if expected_decrease <= max(_negligible_decrease(total_decrease, iteration), absolute_tolerance):
                 return core, True
 
         direction = preconditioned + rz / previous_rz * direction
@@ -130,10 +129,9 @@ def _iterate(site: Site, start: _InitialState, max_iterations: int) -> tuple[Arr
     return core, False
 
 
-def _negligible_decrease(total_decrease: float, n_iterations: int, objective: float) -> float:
+def _negligible_decrease(total_decrease: float, n_iterations: int) -> float:
     """The decrease of the objective that is not worth another iteration."""
-    relative_to_progress = _DECREASE_TOLERANCE * total_decrease / min(n_iterations, _MAX_TIGHTENING)
-    return max(relative_to_progress, _OBJECTIVE_TOLERANCE * objective)
+    return _DECREASE_TOLERANCE * total_decrease / min(n_iterations, _MAX_TIGHTENING)
 
 
 def _first_pass(site: Site) -> _FirstPass:

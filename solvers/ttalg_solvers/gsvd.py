@@ -70,7 +70,8 @@ class GSVD(ttalg.SweepSolver):
     ----------
     criterion : {"auto", "validation", "gcv", "evidence"}, default="auto"
         What alpha minimises: the error on validation rows, generalized cross-validation, or the negative
-        marginal likelihood. "auto" is "validation" if the user gives such rows, and "evidence" otherwise.
+        marginal likelihood. "auto" is "validation" if the user gives such rows or `groups`, and "evidence"
+        otherwise.
     share : float, default=0.2
         The fraction of rows that "validation" holds out if the user gives no validation rows. The last sweeps
         fit all rows.
@@ -103,9 +104,9 @@ class GSVD(ttalg.SweepSolver):
             raise ValueError(f"share must lie between 0 and 1, not {self.share!r}.")
 
     def validation_share(self, problem: ttalg.Problem) -> float:
-        if problem.alpha_is_free and self.criterion == "validation":
-            return self.share
-        return 0.0
+        # The marginal likelihood takes the rows to be independent, which those of a group are not.
+        needs_rows = self.criterion == "validation" or (self.criterion == "auto" and problem.has_groups)
+        return self.share if problem.alpha_is_free and needs_rows else 0.0
 
     def iterate(self, problem: ttalg.Problem, start: ttalg.TensorTrain) -> Iterator[ttalg.TensorTrain]:
         if problem.alpha_is_free:

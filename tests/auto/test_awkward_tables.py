@@ -6,9 +6,9 @@ import pytest
 
 import ttalg
 from ttalg import TTRegressor
+from ttalg.auto.rows.groups import find_groups
 from ttalg.features import Legendre
-from ttalg.gp.grid import is_constant
-from ttalg.gp.groups import find_groups
+from ttalg.gp.domains import is_constant
 
 
 def curve(X):

@@ -3,58 +3,19 @@
 import dask.array as da
 import numpy as np
 import pytest
-from scipy import optimize, special
+from scipy import special
 from sklearn.metrics import mean_pinball_loss
 
 import ttalg
 from regression_cases import rmse
 from ttalg import TTRegressor
-from ttalg.gp.evidence import Batch, Process
-from ttalg.gp.grid import Spread
-from ttalg.gp.kernels import CurveKernel
-from ttalg.gp.laplace import LaplaceBatch, Likelihood
-from ttalg.gp.posterior import Posterior
-from ttalg.gp.prior import Prior
-from ttalg.losses import LINKS, LogLoss, Quantile, Tweedie
+from ttalg.losses import LINKS, Quantile, Tweedie
 
 X, NEW = np.split(np.random.default_rng(0).uniform(-1, 1, (2300, 3)), [300])
 
 
 def truth(X):
     return np.sin(3 * X[:, 0]) + X[:, 1] ** 2
-
-
-@pytest.mark.parametrize("loss", [LogLoss(), Tweedie(1)], ids=str)
-def test_the_evidence_is_laplaces_and_its_gradient_is_right(loss, rng, monkeypatch):
-    monkeypatch.setattr("ttalg.gp.laplace._SETTLED", 1e-14)
-    monkeypatch.setattr(Process, "precision", lambda alpha: np.float64)
-    kernels = [CurveKernel(Spread(x).grid(8)) for x in X[:40, :2].T]
-    bases = [kernel.prepare(x) for kernel, x in zip(kernels, X[:40].T)]
-    y, weights, groups = rng.integers(2, size=40) * 1.0, rng.uniform(0.5, 2, 40), rng.integers(25, size=40)
-    batch = LaplaceBatch(
-        Batch(bases, y, weights, groups, np.zeros((40, 2)), False), Likelihood(loss, 0.5, 3.0, 1.5, 1.0)
-    )
-    prior = Prior(40, 2, has_groups=True)
-    vector, direction = rng.normal(size=(2, len(prior.scales))) / 4
-
-    def dense(step):
-        at = vector + step * direction
-        (alpha, correlation), tables = prior.noise(at), map(CurveKernel.factor, kernels, prior.settings(at))
-        product = np.prod([basis @ table.table @ basis.T for basis, table in zip(bases, tables)], axis=0)
-        values, axes = np.linalg.eigh(product / alpha + (groups[:, None] == groups) / (1 / correlation - 1))
-        root = axes * np.sqrt(values.clip(0) * 1.5 / 3)
-
-        def slope_and_hessian(z):
-            slope, curvature = (weights / 1.5 * each for each in loss.derivatives(y, root @ z))
-            return slope @ root + z, root.T * curvature @ root + np.eye(40)
-
-        z = optimize.root(slope_and_hessian, np.zeros(40), jac=True, tol=1e-13).x
-        cost = weights / 1.5 @ loss.value(y, root @ z) + z @ z / 2
-        return prior.cost(at)[0] + cost + np.linalg.slogdet(slope_and_hessian(z)[1])[1] / 2
-
-    point = Posterior(kernels, [batch]).at(prior, vector)
-    assert point.value == pytest.approx(dense(0))
-    assert point.gradient @ direction == pytest.approx((dense(1e-4) - dense(-1e-4)) / 2e-4, rel=1e-4)
 
 
 @pytest.mark.parametrize("size", [0, 3, 1e3, 1e30], ids=["within the range", "near", "far", "absurd"])
@@ -162,3 +123,10 @@ def test_every_solver_and_dask_give_the_same_default_fit(loss, rng):
 def test_a_target_outside_the_domain_is_refused_before_features_are_learned():
     with pytest.raises(ValueError, match='"poisson" needs every target'):
         TTRegressor(loss="poisson").fit(X, truth(X))
+
+
+def test_a_quantile_follows_a_spread_that_only_an_interaction_sets(rng):
+    table = rng.choice([-1.0, 1.0], (700, 2))
+    spread = np.where(table[:, 0] == table[:, 1], 1, 6)
+    found = TTRegressor(loss=Quantile(0.85)).fit(table, spread * rng.normal(size=700)).predict(table)
+    assert np.abs(found / spread - special.ndtri(0.85)).max() < 0.5

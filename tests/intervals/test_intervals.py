@@ -6,6 +6,7 @@ from scipy import special, stats
 
 import ttalg
 from ttalg import TTRegressor
+from ttalg.auto.interactions.kernel import learn_hyperparameters
 from ttalg.features import Legendre
 from ttalg.intervals.calibration import _quantiles
 from ttalg.model.intervals import LOG_ODDS
@@ -145,3 +146,39 @@ def test_several_targets_on_dask(rng):
     low, high = da.compute(*reg.predict_interval(lazy))
     np.testing.assert_allclose([low, high], reg.predict_interval(X))
     np.testing.assert_allclose(np.median(high - low, axis=0), [0.033, 3.3], rtol=0.3)
+
+
+@pytest.mark.parametrize("kind", ["flag", "code", "category"])
+def test_they_widen_for_a_rare_noisy_group(kind, rng):
+    is_noisy = np.arange(3000) % 70 == 0
+    labels = np.where(is_noisy, 99, rng.integers(40, size=3000))
+    columns = {"flag": is_noisy, "code": labels, "category": pd.Categorical(labels)}
+    X = pd.DataFrame({"x": rng.random(3000), "group": columns[kind]})
+    reg = regressor().fit(X, X.x + np.where(is_noisy, 2, 0.2) * rng.normal(size=3000))
+    _, deviations = reg.predict(X, return_std=True)
+    assert deviations[is_noisy].mean() > 1.3
+    assert deviations[~is_noisy].mean() == pytest.approx(0.2, rel=0.15)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", ttalg.losses.Tweedie(1.5)], ids=str)
+def test_they_hold_zero_where_zeros_are_likely_and_only_there(loss, rng):
+    X = rng.random((3000, 1))
+    probability = np.clip(0.8 - 1.6 * X[:, 0], 0, 1)
+    y = (rng.random(3000) > probability) * rng.gamma(30, 1 + X[:, 0])
+    low, _ = regressor(loss=loss).fit(X, y).predict_interval(X)
+    assert (low[probability > 0.15] == 0).all()
+    assert (low[X[:, 0] > 0.8] > 0).all()
+
+
+def test_the_calibration_rows_choose_nothing(rng, monkeypatch):
+    seen = []
+
+    def spy(table, *arguments):
+        seen.append(len(table.X))
+        return learn_hyperparameters(table, *arguments)
+
+    monkeypatch.setattr("ttalg.auto.interactions.kernel.learn_hyperparameters", spy)
+    X = rng.random((1200, 1))
+    reg = TTRegressor(intervals=True).fit(X, X[:, 0] + rng.normal(size=1200))
+    n_calibration_rows = reg.report_[-2].choices["rows"]
+    assert seen == [1200, 1200 - n_calibration_rows]

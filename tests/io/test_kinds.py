@@ -29,6 +29,8 @@ X = np.arange(20.0)[:, None]
 BERLIN = ZoneInfo("Europe/Berlin")
 # A valid value for each constructor argument of a built-in class that has no default.
 REQUIRED_ARGUMENTS = {
+    "frequencies": np.array([1e-5]),
+    "amplitudes": np.ones((2, 1)),
     "size": 5,
     "knots": np.array([0, 0, 1, 1.0]),
     "coefficients": np.array([[0.0], [2.0]]),
@@ -62,6 +64,7 @@ def built_in_classes():
     for cls in classes:  # The list grows during the loop, so this visits all descendants.
         classes += cls.__subclasses__()
     built_in = [cls for cls in classes[1:] if cls.__module__.split(".")[0] in ("ttalg", "ttalg_solvers")]
+    built_in = [cls for cls in built_in if not cls.__module__.startswith("ttalg.regression.scaling")]
     return [cls for cls in built_in if not inspect.isabstract(cls) and not cls.__name__.startswith("_")]
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import ttalg
 from regression_cases import smooth_table
-from ttalg.auto.fitting import fit_model
+from ttalg.auto.fitting import fit_targets
 from ttalg.auto.options import Options
 from ttalg.data.examples import read_examples
 from ttalg.data.rows.chunk import local_rows
@@ -57,15 +57,14 @@ def test_the_problem_around_a_train_has_the_objectives_gradient(loss, step_lengt
     )
 
 
-def test_the_result_has_the_model_the_history_and_the_choices():
+def test_each_sweep_and_the_end_publish_the_model_the_history_and_the_report():
     examples = read_examples(X, AMOUNTS)
     published = []
     options = Options(features=FEATURES, max_sweeps=3, tol=0)
-    result = fit_model(Dataset(examples.targets[0]), examples.schema, options, published.append)
-    assert [len(each.history) for each in published] == [1, 2, 3]
+    fit_targets(
+        [Dataset(examples.targets[0])], examples.schema, options, lambda *both: published.append(both)
+    )
+    assert [len(results[0].history) for results, _ in published] == [1, 2, 3, 3]
+    (result,), (search, _) = published[-1]
     assert result.history[-1].train_error == pytest.approx(np.sqrt(np.mean((result.model(X) - AMOUNTS) ** 2)))
-    assert result.choices == {
-        "features": (2, 5, 3),
-        "ranks": result.model.weights.ranks,
-        "alpha": result.history[-1].alpha,
-    }
+    assert search.choices == {"rank": max(result.model.weights.ranks), "alpha": result.history[-1].alpha}

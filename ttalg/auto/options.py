@@ -1,7 +1,7 @@
 """The settings of an estimator, checked before any work is done."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -9,6 +9,7 @@ from ttalg._util.checks import check_integer, check_non_negative
 from ttalg._util.limits import LEARNED_RANK
 from ttalg._util.types import Seed
 from ttalg.data.schema import Schema
+from ttalg.equations.convergence import check_callback
 from ttalg.features import FeatureMap, OneHot
 from ttalg.linalg.validation import require_numpy
 from ttalg.losses import Loss, get_loss
@@ -16,7 +17,7 @@ from ttalg.model.classes import ClassModel
 from ttalg.model.intervals import interval_parameter_budget
 from ttalg.model.tt_model import MultiTargetModel, TTModel
 from ttalg.regression.loop import Sweep
-from ttalg.regression.penalties import Penalty
+from ttalg.regression.penalties import Penalty, Ridge
 from ttalg.regression.registry import get_solver
 from ttalg.regression.solver import Solver
 from ttalg.train.tensor_train import TensorTrain
@@ -29,7 +30,16 @@ def is_auto(setting: object) -> bool:
 
 @dataclass(frozen=True)
 class Options:
-    """The parameters of `TTRegressor`, which documents them, and the number of targets that share them."""
+    """The parameters of `TTRegressor`, which documents them, and two that the fit sets.
+
+    Attributes
+    ----------
+    n_targets : int
+        The number of targets that share the settings.
+    is_inner : bool
+        Whether this is a fit within a stage of another. It then does not calibrate or warn, and `intervals`
+        only reserves their part of the budget.
+    """
 
     features: Any = "auto"
     rank: Any = "auto"
@@ -49,10 +59,12 @@ class Options:
     random_state: Seed = None
     verbose: bool | None = None
     n_targets: int = 1
+    is_inner: bool = False
 
     def __post_init__(self) -> None:
         check_non_negative("tol", self.tol)
         get_loss(self.loss)
+        check_callback(self.callback)
         checks = {"rank": check_integer, "alpha": check_non_negative, "max_sweeps": check_integer}
         for name, check in checks.items():
             if not is_auto(getattr(self, name)):
@@ -70,12 +82,27 @@ class Options:
         if isinstance(self.init, TensorTrain):
             require_numpy("init", self.init)
 
-    def for_target(self, target: int, n_targets: int) -> "Options":
-        """The settings of one of several fits, with its own part of `init`."""
-        starts = getattr(self.init, "models", [self.init] * n_targets)
-        if len(starts) != n_targets:
-            raise ValueError(f"init holds {len(starts)} models, and this fit needs {n_targets}.")
-        return replace(self, init=starts[target], n_targets=n_targets)
+    def check_init(self) -> None:
+        """Raise a ValueError unless `init` has one model for all targets, or one for each."""
+        n_starts = len(getattr(self.init, "models", range(self.n_targets)))
+        if n_starts != self.n_targets:
+            raise ValueError(f"init holds {n_starts} models, and this fit needs {self.n_targets}.")
+
+    def init_of(self, target: int) -> TTModel | TensorTrain | None:
+        """The part of `init` for one target."""
+        init: TTModel | TensorTrain | None = (
+            self.init.models[target] if hasattr(self.init, "models") else self.init
+        )
+        return init
+
+    @property
+    def has_ridge_penalty(self) -> bool:
+        return self.penalty is None or type(self.penalty) is Ridge
+
+    @property
+    def allows_blend(self) -> bool:
+        """A rank, an alpha or a penalty from the user defines the model, so no additive model joins it."""
+        return is_auto(self.rank) and is_auto(self.alpha) and self.has_ridge_penalty
 
     @property
     def budget(self) -> int | None:

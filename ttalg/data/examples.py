@@ -5,7 +5,7 @@ partition, infer the schema from the total counts, and encode each partition wit
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from ttalg._util.types import Array
 from ttalg.data.containers.columns import ObjectColumn, array_kind
 from ttalg.data.containers.table import Table, as_table, check_width, concatenate, is_lazy, on_host
 from ttalg.data.field import read_numbers
+from ttalg.data.groups import GroupLabels, number_groups
 from ttalg.data.labels import (
     as_scalars,
     distinct_labels,
@@ -38,18 +39,21 @@ class Examples(NamedTuple):
     ----------
     schema : Schema
         How the columns of X were encoded.
-    targets : list of Rows
+    targets : sequence of Rows
         One `Rows` for each column of y. All of them share the same X and weights.
     is_vector : bool
         Whether y was one-dimensional.
     classes : (K,) array, or None
         The sorted distinct labels, if y holds class labels. A row's target is then its label's position.
+    groups : integer array, or None
+        The group of each row as in `Dataset`, if groups were given.
     """
 
     schema: Schema
-    targets: list[Rows[Chunk]]
+    targets: Sequence[Rows[Chunk]]
     is_vector: bool
     classes: Array | None = None
+    groups: Array | None = None
 
 
 class Predictions(NamedTuple):
@@ -67,6 +71,7 @@ class _Partition(NamedTuple):
     y: Table
     weights: Array | None
     start: int
+    groups: Table | None
 
     @property
     def nbytes(self) -> int:
@@ -83,7 +88,13 @@ class _Header(NamedTuple):
 
 
 def read_examples(
-    X: Any, y: Any, sample_weight: Any = None, *, labels: bool = False, like: Examples | None = None
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    groups: Any = None,
+    labels: bool = False,
+    like: Examples | None = None,
 ) -> Examples:
     """Read, validate and encode a table with its targets and weights.
 
@@ -97,6 +108,8 @@ def read_examples(
         The targets.
     sample_weight : array-like of shape (M,), optional
         Non-negative weights.
+    groups : array-like of shape (M,), optional
+        A label of any type for the group of each row.
     labels : bool, default False
         Whether y holds class labels of any type, and not numbers.
     like : Examples, optional
@@ -120,7 +133,7 @@ def read_examples(
         raise ValueError("A fit requires y to be passed, but the target y is None.")
     if like is not None:
         labels = like.classes is not None
-    partitions = _read_partitions(X, y, sample_weight, labels)
+    partitions = _read_partitions(X, y, sample_weight, labels, groups)
     header = partitions.sum(_header, add=lambda first, _: first)  # All partitions have the same header.
 
     if like is None:
@@ -136,7 +149,8 @@ def read_examples(
     if rows.sum(count_nonzero_weights) == 0:
         raise ValueError("There is nothing to fit: there are no rows, or every sample weight is zero.")
     targets = [rows.map(_select_target, index) for index in range(header.n_targets)]
-    return Examples(schema, targets, header.is_vector, classes)
+    group_numbers = None if groups is None else number_groups(partitions.sum(_group_labels))
+    return Examples(schema, targets, header.is_vector, classes, group_numbers)
 
 
 def apply(function: Callable[[Any], Array], X: Any) -> Any:
@@ -165,22 +179,28 @@ def _predict_partition(partition: _Partition, predict: Callable[[Table], Array])
     return [Predictions(predict(partition.X), partition.y, partition.weights)]
 
 
-def _read_partitions(X: Any, y: Any, sample_weight: Any, labels: bool) -> Rows[_Partition]:
+def _read_partitions(
+    X: Any, y: Any, sample_weight: Any, labels: bool, groups: Any = None
+) -> Rows[_Partition]:
     """Convert the arguments to partitions that hold the same rows of each."""
     read_y = partial(as_table, what="y", allow_vector=True, keep_zones=labels)
-    if not any(map(is_lazy, (X, y, sample_weight))):
-        return _read_partition(X, read_y(y), sample_weight)
+    if not any(map(is_lazy, (X, y, sample_weight, groups))):
+        return _read_partition(X, read_y(y), sample_weight, groups)
     from ttalg.data.containers.partitions import paired_partitions
 
     check_width(X)
     check_width(y, "y")
     check_width(sample_weight, "sample_weight")
+    check_width(groups, "groups")
+    arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
     return paired_partitions(
-        _read_partition, read_y, X=on_host(X), y=on_host(y), sample_weight=on_host(sample_weight)
+        _read_partition, read_y, **{name: on_host(data) for name, data in arguments.items()}
     )
 
 
-def _read_partition(X: Any, y: Table, sample_weight: Any = None, start: int = 0) -> LocalRows[_Partition]:
+def _read_partition(
+    X: Any, y: Table, sample_weight: Any = None, groups: Any = None, start: int = 0
+) -> LocalRows[_Partition]:
     """Check the shapes of one partition, and drop its empty rows."""
     X = as_table(X)
     if X.shape[1] == 0:
@@ -189,6 +209,7 @@ def _read_partition(X: Any, y: Table, sample_weight: Any = None, start: int = 0)
         y_shape = (y.n_rows,) if y.is_vector else y.shape
         raise ValueError(f"X has {X.n_rows} rows, and y has shape {y_shape}: inconsistent sizes.")
     weights = None if sample_weight is None else _read_weights(sample_weight, X.n_rows)
+    labels = None if groups is None else _read_groups(groups, X.n_rows)
 
     is_empty = empty_rows(X, y)
     if is_empty.any():
@@ -196,7 +217,30 @@ def _read_partition(X: Any, y: Table, sample_weight: Any = None, start: int = 0)
         y = y.filter(~is_empty)
         if weights is not None:
             weights = weights[~is_empty]
-    return LocalRows([_Partition(X, y, weights, start)])
+        if labels is not None:
+            labels = labels.filter(~is_empty)
+    return LocalRows([_Partition(X, y, weights, start, labels)])
+
+
+def _read_groups(groups: Any, n_rows: int) -> Table:
+    """The group labels as a table of one column."""
+    labels = as_table(groups, "groups", allow_vector=True, keep_zones=True)
+    if labels.shape != (n_rows, 1):
+        shape = (labels.n_rows,) if labels.is_vector else labels.shape
+        raise ValueError(f"groups needs one label for each of the {n_rows} rows of X, and has shape {shape}.")
+    return labels
+
+
+def _group_labels(partition: _Partition) -> list[GroupLabels]:
+    """The groups of one partition, in a list so that `Rows.sum` concatenates the results."""
+    assert partition.groups is not None
+    column = label_column(partition.groups)
+    missing_rows = np.flatnonzero(missing_mask(column))
+    if len(missing_rows) > 0:
+        raise ValueError(
+            f"groups has no label in row {partition.start + missing_rows[0]}. Give each row one."
+        )
+    return [GroupLabels(partition.start, *distinct_labels(column))]
 
 
 def _read_weights(sample_weight: Any, n_rows: int) -> Array:

@@ -165,7 +165,7 @@ class Monitor:
         return bool(self._callback(iterate.result, record))
 
 
-def check_callback(callback: Callback | None) -> None:
+def check_callback(callback: object) -> None:
     """Raise a TypeError unless `callback` is callable or None."""
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function, got {callback!r}.")

@@ -24,6 +24,7 @@ from ttalg.features import FeatureMap
 from ttalg.losses import LogLoss
 from ttalg.model.classes import ClassModel
 from ttalg.model.tt_model import TTModel
+from ttalg.regression.dataset import Dataset
 from ttalg.regression.loop import Sweep
 from ttalg.regression.penalties import Penalty
 from ttalg.regression.solver import Solver
@@ -59,7 +60,7 @@ class TTClassifier(TrainEstimator, ClassifierMixin, BaseEstimator):  # type: ign
         One record for each sweep of the final fit. The errors in it are log losses.
     n_iter_ : int, or an array with one for each of more than two classes
         The number of those sweeps.
-    n_features_in_, feature_names_in_
+    report_, n_features_in_, feature_names_in_
         As for `TTRegressor`.
 
     Examples
@@ -120,6 +121,7 @@ class TTClassifier(TrainEstimator, ClassifierMixin, BaseEstimator):  # type: ign
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         *,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
@@ -135,6 +137,8 @@ class TTClassifier(TrainEstimator, ClassifierMixin, BaseEstimator):  # type: ign
             The labels, of any type.
         sample_weight : (M,) array, optional
             A non-negative weight for each row.
+        groups : (M,) array, optional
+            The group of each row, as for `TTRegressor.fit`.
         X_val, y_val, sample_weight_val : optional
             Validation rows, as for `TTRegressor.fit`.
 
@@ -156,16 +160,14 @@ class TTClassifier(TrainEstimator, ClassifierMixin, BaseEstimator):  # type: ign
         settings = self.get_params(deep=False)
         class_weight = settings.pop("class_weight")
         options = Options(**settings, loss=LogLoss())
-        training = read_examples(X, y, sample_weight, labels=True)
+        training = read_examples(X, y, sample_weight, groups=groups, labels=True)
         classes = _checked_classes(training)
         totals = training.targets[0].sum(_class_totals, len(classes))
         factors = _class_factors(class_weight, as_scalars(classes), totals)
         validation = read_validation(X_val, y_val, sample_weight_val, training)
-        if validation is not None:
-            validation = _one_vs_rest(validation, factors)
-        self._fit_targets(
-            _one_vs_rest(training, factors), validation, options, partial(ClassModel, classes=classes)
-        )
+        datasets = _OneVsRest(training, validation, factors)
+        combine = partial(ClassModel, classes=classes)
+        self._fit_targets(datasets, training.schema, options, combine, is_single=len(datasets) == 1)
         return self
 
     def predict(self, X: ArrayLike) -> Any:
@@ -265,13 +267,25 @@ def _class_factors(class_weight: Any, labels: list[Any], totals: Array) -> Array
     return factors
 
 
-def _one_vs_rest(examples: Examples, factors: Array | None) -> Examples:
-    """The rows once for each train, with the target 1 for the train's class and 0 for the others."""
-    assert examples.classes is not None
-    n_classes = len(examples.classes)
-    positive_classes = [1] if n_classes == 2 else range(n_classes)
-    targets = [examples.targets[0].map(_binarized, positive, factors) for positive in positive_classes]
-    return examples._replace(targets=targets, is_vector=len(targets) == 1)
+class _OneVsRest(Sequence[Dataset]):
+    """The dataset of each train, with the target 1 for the train's class and 0 for the others.
+
+    A dataset is made when it is needed, so that memory does not grow as the classes times the rows.
+    """
+
+    def __init__(self, training: Examples, validation: Examples | None, factors: Array | None) -> None:
+        assert training.classes is not None
+        n_classes = len(training.classes)
+        self._positive_classes = range(1, 2) if n_classes == 2 else range(n_classes)
+        validation_rows = None if validation is None else validation.targets[0]
+        self._labelled = Dataset(training.targets[0], validation_rows, training.groups)
+        self._factors = factors
+
+    def __len__(self) -> int:
+        return len(self._positive_classes)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._labelled.map(_binarized, self._positive_classes[index], self._factors)
 
 
 def _binarized(chunk: Chunk, positive_class: int, factors: Array | None) -> Chunk:

@@ -16,6 +16,7 @@ from ttalg.estimators.trains import TrainEstimator, read_validation
 from ttalg.features import FeatureMap
 from ttalg.losses import Loss
 from ttalg.model.tt_model import MultiTargetModel, TTModel
+from ttalg.regression.dataset import Dataset
 from ttalg.regression.loop import Sweep
 from ttalg.regression.penalties import Penalty
 from ttalg.regression.solver import Solver
@@ -27,7 +28,8 @@ class TTRegressor(TrainEstimator, RegressorMixin, BaseEstimator):  # type: ignor
 
     It minimizes ``sum(sample_weight * loss(y, score)) + alpha * penalty(W)``, where a row's score is
     ``intercept + <W, φ₁(x₁) ∘ ... ∘ φₙ(xₙ)>``. The defaults need no tuning and no preprocessing: the table
-    may hold numbers, categories, text, dates and missing values.
+    may hold numbers, categories, text, dates and missing values. With them, the result is averaged with an
+    additive model, as far as out-of-sample errors favour that.
 
     Parameters
     ----------
@@ -38,8 +40,9 @@ class TTRegressor(TrainEstimator, RegressorMixin, BaseEstimator):  # type: ignor
         The rank of every bond, as far as the shape allows. For a solver that adapts ranks, their upper bound.
         "auto" raises the rank while the fit improves, and then compresses a model with learned features.
     alpha : "auto" or float, default "auto"
-        The weight of the penalty. "auto" is the estimated ratio of noise to signal for learned features, and
-        otherwise the best value on held-out rows. A solver that chooses alpha only starts from that value.
+        The weight of the penalty. For learned features, "auto" is the estimated ratio of noise to signal,
+        checked out of sample. Otherwise it is the best value on held-out rows. A solver that chooses alpha
+        only starts from that value.
     penalty : Penalty, optional
         By default the ridge penalty, which is the squared norm of W.
     solver : str or Solver, default "als"
@@ -70,18 +73,19 @@ class TTRegressor(TrainEstimator, RegressorMixin, BaseEstimator):  # type: ignor
     random_state : int or numpy.random.Generator, optional
         With None, the automatic choices use a fixed seed, so the default fit is repeatable.
     verbose : bool, optional
-        Whether to show a progress bar over the sweeps of the final fit. With None, a bar appears on a
-        terminal or in a notebook if those sweeps take long.
+        Whether to show a progress bar over all stages. With None, a bar appears on a terminal or in a
+        notebook if the fit takes long.
 
     Attributes
     ----------
     model_ : TTModel, or MultiTargetModel for a 2-D y
-        The fitted model. It is set after each sweep of the final fit, so it is usable after Ctrl-C. With
-        several targets, it is first set when the last target has had a sweep.
+        The fitted model. After Ctrl-C, it is the best model so far, provided that every target has one.
     history_ : list of Sweep, or one such list for each target
         One record for each sweep of the final fit, with the ranks and the alpha that were chosen.
     n_iter_ : int, or an array with one for each target
         The number of those sweeps.
+    report_ : Report
+        Each stage of the fit, with its seconds, its validation error and its choices. It prints as a table.
     n_features_in_ : int
         The number of columns of the training table.
     feature_names_in_ : (N,) array
@@ -147,6 +151,7 @@ class TTRegressor(TrainEstimator, RegressorMixin, BaseEstimator):  # type: ignor
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         *,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
@@ -160,12 +165,15 @@ class TTRegressor(TrainEstimator, RegressorMixin, BaseEstimator):  # type: ignor
             A pandas, polars or Arrow table, an array or memory map, a dict of columns, a list of rows or
             records; or a Dask array or DataFrame.
         y : (M,) or (M, T) array
-            The targets. Each of several targets gets a model of its own.
+            The targets. Each of several targets gets a model of its own, from one shared kernel.
         sample_weight : (M,) array, optional
-            A non-negative weight for each row.
+            A non-negative importance weight for each row.
+        groups : (M,) array, optional
+            A label of any type for each row's group, such as its subject. The rows of a group may share their
+            noise, and stay on one side of every validation split. Without it, groups are detected from ties.
         X_val, y_val, sample_weight_val : optional
             Validation rows, in the same forms. They are scored after each sweep and are never fitted. The
-            searches for the rank and alpha, and a solver that needs validation rows, use them in place of
+            automatic choices, and a solver that needs validation rows, use them in place of
             held-out rows. The calibration of intervals and quantiles still holds out training rows.
 
         Returns
@@ -181,10 +189,12 @@ class TTRegressor(TrainEstimator, RegressorMixin, BaseEstimator):  # type: ignor
             If a fit at this rank would not fit in memory.
         """
         options = Options(**self.get_params(deep=False))
-        training = read_examples(X, y, sample_weight)
+        training = read_examples(X, y, sample_weight, groups=groups)
         validation = read_validation(X_val, y_val, sample_weight_val, training)
         combine = itemgetter(0) if training.is_vector else MultiTargetModel
-        self._fit_targets(training, validation, options, combine)
+        validation_targets = [None] * len(training.targets) if validation is None else validation.targets
+        datasets = [Dataset(*rows, training.groups) for rows in zip(training.targets, validation_targets)]
+        self._fit_targets(datasets, training.schema, options, combine, is_single=training.is_vector)
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:

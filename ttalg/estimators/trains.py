@@ -1,19 +1,20 @@
 """What `TTRegressor` and `TTClassifier` share: a fit of one train for each target."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from ttalg.auto.fitting import fit_model
+from ttalg.auto.fitting import fit_targets
 from ttalg.auto.options import Options
 from ttalg.data.examples import Examples, read_examples
+from ttalg.data.schema import Schema
 from ttalg.estimators.base import TableMixin
 from ttalg.model.tt_model import TTModel
 from ttalg.regression.dataset import Dataset
 from ttalg.regression.registry import get_solver
-from ttalg.regression.result import FitResult
+from ttalg.regression.result import FitResult, Report
 
 
 class TrainEstimator(TableMixin):
@@ -21,11 +22,12 @@ class TrainEstimator(TableMixin):
 
     solver: Any
     history_: list[Any]
+    report_: Report
 
     @property
     def n_iter_(self) -> Any:
         """The number of sweeps in `history_`, or an array with that number for each of several trains."""
-        if isinstance(self.history_[0], list):
+        if self.history_ and isinstance(self.history_[0], list):
             return np.array([len(history) for history in self.history_])
         return len(self.history_)
 
@@ -54,29 +56,25 @@ class TrainEstimator(TableMixin):
 
     def _fit_targets(
         self,
-        training: Examples,
-        validation: Examples | None,
+        datasets: Sequence[Dataset],
+        schema: Schema,
         options: Options,
         combine: Callable[[Sequence[TTModel]], Any],
+        is_single: bool,
     ) -> None:
-        """Fit the targets in turn, and set the fitted attributes. `combine` makes `model_` of the models."""
-        n_targets = len(training.targets)
-        results: dict[int, FitResult] = {}
+        """Fit the targets, and set the fitted attributes. `combine` makes `model_` of the models.
 
-        def publish(target: int, result: FitResult) -> None:
-            results[target] = result
-            if len(results) < n_targets:
-                return  # If the fit fails now, the estimator keeps the attributes of its previous fit.
-            histories = [list(each.history) for each in results.values()]
-            self._record_columns(training.schema)
-            self.model_ = combine(tuple(each.model for each in results.values()))
-            self.history_ = histories[0] if training.is_vector else histories
+        If the fit fails before every target has a model, the estimator keeps those of its previous fit.
+        """
 
-        for target, rows in enumerate(training.targets):
-            dataset = Dataset(rows, None if validation is None else validation.targets[target])
-            target_options = options.for_target(target, n_targets)
-            result = fit_model(dataset, training.schema, target_options, partial(publish, target))
-            publish(target, result)
+        def publish(results: Sequence[FitResult], report: Report) -> None:
+            histories = [list(result.history) for result in results]
+            self._record_columns(schema)
+            self.model_ = combine(tuple(result.model for result in results))
+            self.history_ = histories[0] if is_single else histories
+            self.report_ = report
+
+        fit_targets(datasets, schema, replace(options, n_targets=len(datasets)), publish)
 
 
 def read_validation(X: Any, y: Any, sample_weight: Any, training: Examples) -> Examples | None:

@@ -13,16 +13,16 @@ import numpy as np
 from scipy import spatial, stats
 
 from ttalg._util.types import Array
+from ttalg.gp.subsamples import NARROW_COLUMNS
 from ttalg.intervals.calibration_split import predict
 from ttalg.losses import LINKS
 from ttalg.model.intervals import Region
 from ttalg.model.substitution import encode_rows, substitute_each
 from ttalg.model.tt_model import TTModel
 
-_MAX_CENTRES = 48
-_MAX_COLUMNS = 12
+_MAX_CENTRES = 48  # With their radii, they take about half of the numbers that intervals may use.
 _MIN_CLUSTER_SIZE = 5  # In distinct rows.
-_TRIMMED = 0.2  # At each end of a column, so that an outlier does not move the mean of even a small cluster.
+_TRIMMED = 1 / _MIN_CLUSTER_SIZE  # At each end, so that an outlier does not move even a small cluster.
 _COVERED = 0.95  # The fraction of the distinct rows that the smallest radius would cover.
 _OUTLIER_RATIO = 3  # A jump by this factor in the distances from the median sets outliers apart.
 _PROBED_ROWS = 256  # Enough to tell the typical slope in each column.
@@ -33,7 +33,7 @@ _SPACING = 2**-4  # Of the lattice of the centres.
 
 def fit_region(model: TTModel, X: Array, budget: float) -> Region:
     """Balls that cover nearly all rows of `X`, described by about `budget` numbers at most."""
-    columns, changes, steps = _influential_columns(model, X, int(min(_MAX_COLUMNS, math.sqrt(budget) / 2)))
+    columns, changes, steps = _influential_columns(model, X, int(min(NARROW_COLUMNS, math.sqrt(budget) / 2)))
     slopes = changes / steps
     if not len(columns):
         return Region(columns, slopes, np.zeros((1, 0)), 0.0)

@@ -85,7 +85,7 @@ KINDS = {
     "MultiTargetModel": Kind("ttalg:MultiTargetModel", _fields("models")),
     "ClassModel": Kind("ttalg:ClassModel", _fields("models classes")),
     "Intervals": Kind(
-        "ttalg.model.intervals:Intervals", _fields("quantiles squares unit terms region ceiling")
+        "ttalg.model.intervals:Intervals", _fields("quantiles squares unit terms region ceiling zeros")
     ),
     "SizeTerm": Kind("ttalg.model.intervals:SizeTerm", _fields("column knots effects is_category")),
     "Region": Kind("ttalg.model.intervals:Region", _fields("columns slopes centres radius")),
@@ -103,6 +103,10 @@ KINDS = {
     "OneHot": Kind("ttalg.features:OneHot", _fields("categories")),
     "LearnedCurve": Kind(
         "ttalg.features:LearnedCurve", _fields("knots coefficients trend reach missing levels")
+    ),
+    "LearnedDate": Kind(
+        "ttalg.features:LearnedDate",
+        _fields("knots coefficients trend reach missing levels frequencies amplitudes"),
     ),
     "LearnedLevels": Kind("ttalg.features:LearnedLevels", _fields("levels coefficients")),
     # A forecaster.

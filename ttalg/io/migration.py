@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 from ttalg.io.kinds import KINDS
 from ttalg.io.upgrades import VERSION, upgrade
+from ttalg.regression.result import Report
 
 State: TypeAlias = dict[str, Any]  # The attributes of a pickled object.
 
@@ -55,7 +56,7 @@ class _MigratingUnpickler(pickle.Unpickler):
         if module.partition(".")[0] != "ttalg":
             return super().find_class(module, name)
         if name in ("TTRegressor", "TTClassifier"):
-            return _estimator_stand_in(name)
+            return _estimator_stand_in(name, _with_report)
         if name == "Field":
             return _FieldStandIn
         old_location = f"{module}.{name}"
@@ -84,10 +85,15 @@ class _FieldStandIn:
         return KINDS[kind].restore(fields)
 
 
-def _estimator_stand_in(name: str, convert_state: Callable[[State], State] = dict) -> type:
+def _with_report(state: State) -> State:
+    """The releases recorded no stages, so a fitted estimator gets an empty report."""
+    return {"report_": Report()} | state if "model_" in state else state
+
+
+def _estimator_stand_in(name: str, convert_state: Callable[[State], State]) -> type:
     """A subclass of the estimator `name` whose instances turn into that estimator as they are unpickled.
 
-    `convert_state` maps the old attributes to the current ones. By default, it copies them.
+    `convert_state` maps the old attributes to the current ones.
     """
     cls = getattr(import_module("ttalg"), name)
 

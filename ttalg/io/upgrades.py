@@ -31,6 +31,8 @@ def _upgrade_from_2(kind: str, fields: Fields) -> tuple[str, Fields]:
             fields |= {"strays": (), "exact_unit": False, "legacy_dates": fields.get("kind") == "date"}
         case "TTForecaster":
             fields = fields["settings"] | fields["state"]
+        case "Intervals":
+            fields["zeros"] = None
         case "TTRegressor":
             fields = fields["settings"] | {"model": fields["model"]}
         case "Baseline":

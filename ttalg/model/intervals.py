@@ -120,6 +120,9 @@ class Intervals:
     ceiling : float
         Above this prediction, the scale grows in proportion to the prediction. It is infinite without a log
         link.
+    zeros : (2, K) array, optional
+        If the lowest target is a point mass at zero: ascending predictions, and the probability of a zero at
+        each.
     """
 
     quantiles: Array
@@ -128,6 +131,7 @@ class Intervals:
     terms: Sequence[SizeTerm]
     region: Region
     ceiling: float
+    zeros: Array | None = None
 
     def sizes(self, matrix: Array, predictions: Array) -> Array:
         """The scales of the error below and above the prediction of each row, of shape (M, 2)."""
@@ -139,8 +143,8 @@ class Intervals:
         scales = self.unit * np.exp(log_scales) * growth_above_ceiling[:, None]
         return np.asarray(np.hypot(scales, self._extrapolation_error(matrix, scales)))
 
-    def error_bounds(self, scales: Array, coverage: float) -> Array:
-        """The lower and the upper end of the error's central interval, of shape (2, M).
+    def bounds(self, predictions: Array, scales: Array, coverage: float) -> Array:
+        """The lower and the upper end of the target's central interval, of shape (2, M).
 
         `scales` is the result of `sizes`. The quantiles are linear in the logit of their level, between the
         stored levels and beyond them.
@@ -152,7 +156,9 @@ class Intervals:
         bounds = []
         for quantile in quantile_function([lower_log_odds, -lower_log_odds]):
             side = _ABOVE if quantile > 0 else _BELOW
-            bounds.append(quantile * scales[:, side])
+            bounds.append(predictions + quantile * scales[:, side])
+        if self.zeros is not None:  # Where zeros fill the lower tail, its quantile is zero.
+            bounds[0][np.interp(predictions, *self.zeros) >= (1 - coverage) / 2] = 0
         return np.array(bounds)
 
     def rms_errors(self, scales: Array) -> Array:

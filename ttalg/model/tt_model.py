@@ -163,7 +163,7 @@ class TTModel:
         """
         intervals = self._require_intervals()
         predictions, scales = self._predict_with_scales(X, intervals)
-        low, high = np.clip(predictions + intervals.error_bounds(scales, coverage), *self.domain)
+        low, high = np.clip(intervals.bounds(predictions, scales, coverage), *self.domain)
         return low, high
 
     def decision_function(self, X: Any) -> Array:

@@ -34,15 +34,14 @@ from ttalg.model.tt_model import TTModel
 from ttalg.regression.columns import Column, fit_feature_maps, measure_columns
 from ttalg.regression.dataset import Dataset
 from ttalg.regression.penalties import Penalty, Ridge
-from ttalg.regression.problem import Problem
+from ttalg.regression.problem import INNER_TOL, Problem
 from ttalg.regression.scaling import Scaling
 from ttalg.regression.scaling.features import scaled_column, scaling_exponents, unscaled_feature
+from ttalg.regression.scaling.loss import StandardizedLoss
 from ttalg.regression.scaling.target import ADAPTATION_ROWS, fit_constant, mean_and_scale
 from ttalg.regression.sweep.block import Block, Reweighting
 from ttalg.regression.sweep.device import HOST, Host
 from ttalg.train.tensor_train import TensorTrain
-
-_MAX_STEP = 2.0  # The largest distance of a working target from a prediction of 0, in standard units.
 
 
 @dataclass(eq=False)
@@ -71,7 +70,7 @@ class Objective:
         Whether the user gave no number for alpha, so that the fit may choose one.
     device : Host
         Where the products of the sweeps run.
-    shape, ranks, n_rows, total_weight
+    inner_tol, shape, ranks, n_rows, total_weight
         As for `Problem`.
     """
 
@@ -85,6 +84,7 @@ class Objective:
     bond_ranks: tuple[int, ...] | None = None
     alpha_is_free: bool = False
     device: Host = HOST
+    inner_tol: float = INNER_TOL
 
     def __post_init__(self) -> None:
         # This problem owns the blocks and their caches. Solvers get copies of it.
@@ -96,6 +96,7 @@ class Objective:
             self.alpha,
             bond_ranks=self.bond_ranks,
             device=self.device,
+            inner_tol=self.inner_tol,
         )
         self.shape = self._problem.shape
         self.ranks = self._problem.ranks
@@ -211,7 +212,7 @@ class Objective:
         """The function from targets and a train's values to working targets and factors on the weights."""
         if loss.is_quadratic:
             return _unchanged_rows  # A quadratic loss is its own quadratic model, and needs no damping.
-        return partial(_working_rows, loss, self.scaling, step_length)
+        return partial(StandardizedLoss(loss, self.scaling).working_rows, step_length=step_length)
 
     def adapted_loss(self, train: TensorTrain) -> Loss:
         """The loss function, with any threshold (such as Huber's) set from the errors of `train`."""
@@ -267,21 +268,6 @@ def _negative_gradient(chunk: Chunk, loss: Loss, intercept: float) -> Chunk:
     """These rows with the loss's negative gradient at a constant score as their target."""
     gradient, _ = loss.derivatives(chunk.y, np.full(len(chunk), intercept))
     return replace(chunk, y=-gradient)
-
-
-def _working_rows(
-    loss: Loss, scaling: Scaling, step_length: float, y: Array, values: Array
-) -> tuple[Array, Array]:
-    """The working targets, and the factors on the weights, for rows at which a train has these `values`."""
-    gradient, hessian = loss.derivatives(y, scaling.intercept + scaling.scale * values)
-    gradient = gradient / (scaling.loss_factor * scaling.scale)
-    hessian = hessian / scaling.loss_factor
-    # Where the loss is nearly linear, a Newton step is unbounded, so the Hessian is raised to bound the step.
-    # The bound grows with the value, so that a distant optimum is still reached in a few sweeps.
-    max_step = _MAX_STEP * (1 + np.abs(values))
-    hessian = np.maximum(hessian, np.abs(gradient) / max_step) / step_length
-    step = np.divide(-gradient, hessian, out=np.zeros_like(values), where=hessian > 0)
-    return values + step, hessian / 2
 
 
 def _unchanged_rows(y: Array, values: Array) -> tuple[Array, Array]:

@@ -25,6 +25,9 @@ from ttalg.regression.sweep.side import Side, sides
 from ttalg.train.ranks import feasible_ranks
 from ttalg.train.tensor_train import TensorTrain
 
+INNER_TOL = 1e-5
+"""The default of `Problem.inner_tol`: a hundredth of the default `tol` of a whole sweep."""
+
 _COPIES_OF_TRAIN = 6  # The most that the fit loop holds at once.
 _COPIES_OF_CORE = 12  # The most that an iterative local solve holds at once.
 _FLOATS_PER_CODE = 4  # A row of `Indicators` has its code, and two entries in a padded tile.
@@ -64,6 +67,8 @@ class Problem:
         The penalty's weight. Each run of a solver has its own copy of the problem, and so its own alpha.
     alpha_is_free : bool
         Whether the user gave no number for alpha. A solver that then chooses one assigns it to `alpha`.
+    inner_tol : float
+        An iterative solve for one core may stop when a step lowers the objective by less than this fraction.
     """
 
     dataset: Dataset  # `rows` and `validation` are made from it on first use.
@@ -74,6 +79,7 @@ class Problem:
     alpha_is_free: bool = False
     bond_ranks: tuple[int, ...] | None = None  # A bound for each bond, in place of `rank`.
     device: Host = HOST
+    inner_tol: float = INNER_TOL
 
     def __post_init__(self) -> None:
         check_integer("rank", self.rank)
@@ -124,6 +130,11 @@ class Problem:
         """Whether a pass over the rows costs only its arithmetic, with no round trip and no recomputation."""
         caches_interfaces = self.caching.stride is not None
         return not self.dataset.rows.remote and caches_interfaces
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether the rows are known to come in groups, which may share their noise."""
+        return self.dataset.groups is not None
 
     @property
     def independence(self) -> float:

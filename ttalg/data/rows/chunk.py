@@ -1,7 +1,7 @@
 """`Chunk`, a block of encoded rows before any feature map, and deterministic subsampling of chunks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -37,6 +37,16 @@ class Chunk:
     weights: Array | None = None
     start: int = 0
 
+    @staticmethod
+    def concatenate(chunks: Sequence["Chunk"]) -> "Chunk":
+        """The rows of all `chunks` as floats, numbered from 0."""
+        weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
+        return Chunk(
+            np.concatenate([chunk.X for chunk in chunks], dtype=float),
+            np.concatenate([chunk.y for chunk in chunks]),
+            np.concatenate(weights) if weights else None,
+        )
+
     def __len__(self) -> int:
         return len(self.y)
 
@@ -46,7 +56,7 @@ class Chunk:
         return self.X.nbytes + self.y.nbytes
 
     def take(self, rows: slice | Array) -> "Chunk":
-        """The rows that a slice or a mask selects. Only a slice advances `start`."""
+        """The rows that a slice, a mask or an index array selects. Only a slice advances `start`."""
         weights = None if self.weights is None else self.weights[rows]
         start = self.start
         if isinstance(rows, slice):
@@ -64,6 +74,10 @@ class Chunk:
         starts = {round(n_rows * k / n_pieces / alignment) * alignment for k in range(n_pieces)}
         for start, stop in pairwise([*sorted(starts), n_rows]):
             yield self.take(slice(start, stop))
+
+    def as_rows(self) -> LocalRows["Chunk"]:
+        """These rows as a table of their own."""
+        return local_rows(self.X, self.y, self.weights)
 
     def standardized(self, offset: float, scale: float) -> "Chunk":
         """These rows with the standardized target ``(y - offset) / scale``."""
@@ -101,13 +115,7 @@ def count_nonzero_weights(chunk: Chunk) -> int:
 def sample(rows: Rows[Chunk], size: int) -> Chunk:
     """Gather about `size` evenly spread rows with positive weight, or all such rows, in their order."""
     fraction = size / rows.sum(count_nonzero_weights)
-    chunks = rows.sum(_sample_chunk, fraction)
-    weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
-    return Chunk(
-        np.concatenate([chunk.X for chunk in chunks], dtype=float),
-        np.concatenate([chunk.y for chunk in chunks]),
-        np.concatenate(weights) if weights else None,
-    )
+    return Chunk.concatenate(rows.sum(_sample_chunk, fraction))
 
 
 def _sample_chunk(chunk: Chunk, fraction: float) -> list[Chunk]:
