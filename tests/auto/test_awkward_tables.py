@@ -125,7 +125,7 @@ def test_many_categories_of_a_few_rows_each_without_noise(rng):
     X = pd.DataFrame({"kind": pd.Categorical(rng.integers(60, size=120)), "x": rng.random(120)})
     y = X.kind.cat.codes % 2 * X.x
     errors = TTRegressor(loss=ttalg.losses.Quantile(0.05)).fit(X, y).predict(X) - y
-    assert np.median(np.abs(errors - np.median(errors))) < 0.01  # The level is shifted for new rows.
+    assert np.median(np.abs(errors)) < 0.01
 
 
 def test_a_column_that_is_filled_in_only_where_a_subject_is_listed_again(rng):
