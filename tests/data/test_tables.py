@@ -97,7 +97,10 @@ def test_each_of_several_targets_gets_its_own_fit(rng):
     Y = np.c_[X[:, 0], 1e6 * np.sin(3 * X[:, 1])]
     reg = TTRegressor().fit(X, pd.DataFrame(Y))
     assert len(reg.history_) == 2
-    np.testing.assert_allclose(reg.predict(X)[:, 1], TTRegressor().fit(X, Y[:, 1]).predict(X), rtol=1e-6)
+    np.testing.assert_allclose(reg.predict(X) / [1, 1e6], Y / [1, 1e6], atol=1e-3)
+    reg.set_params(features=features.Legendre(4), rank=2, alpha=1e-3, random_state=0)
+    together = reg.fit(X, Y).predict(X)[:, 1]
+    np.testing.assert_allclose(together, reg.fit(X, Y[:, 1]).predict(X), rtol=1e-6)
 
 
 @parametrize_with_checks([TTRegressor(random_state=0)], expected_failed_checks=cannot_apply)
