@@ -42,8 +42,8 @@ class ErrorAndSize(NamedTuple):
 
 
 def read_table(folder, name):
-    """Return X and y from a CSV file."""
-    table = np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1)
+    """Return X and y from a CSV file, which may be compressed."""
+    table = np.loadtxt(next(folder.glob(f"{name}.csv*")), delimiter=",", skiprows=1)
     return table[:, :-1], table[:, -1]
 
 

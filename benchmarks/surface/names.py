@@ -15,7 +15,8 @@ SPECIAL_METHODS = (*OPERATORS, "__getitem__", "__call__")
 # A name here stands for its methods too, and a name that starts with a dot for that method of any class.
 NOT_TIMED = {
     "holds a result, or is a constant or a warning": """
-        ConvergenceWarning DataWarning Iteration Sweep explain.Effect explain.Optimum explain.Shapley
+        ConvergenceWarning DataWarning Iteration Report Stage Sweep
+        explain.Effect explain.Optimum explain.Shapley
         explain.Sobol linalg.GeneralizedSVD losses.LINKS losses.Link
     """,
     "is part of a fit, so the rows of fits time it": """
