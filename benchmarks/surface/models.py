@@ -170,10 +170,18 @@ def add_feature_row(name, build):
         return floor(partial(feature, values), "copy the result", feature(values).copy)
 
 
+def learned_date(x, values):
+    """The fitted regressor's first curve, with twelve harmonics."""
+    curve = x.regressor.model_.features[0]
+    amplitudes = np.ones((24, len(curve.trend)))
+    return features.LearnedDate(**curve.get_params(), frequencies=np.arange(1.0, 13), amplitudes=amplitudes)
+
+
 for basis in (features.Polynomial, features.Chebyshev, features.Legendre, features.Fourier, features.BSpline):
     add_feature_row(basis.__name__, lambda x, values, basis=basis: basis(12).fit(values))
 add_feature_row("OneHot", lambda x, values: features.OneHot().fit(values))
 add_feature_row("LearnedCurve", lambda x, values: x.regressor.model_.features[0])
+add_feature_row("LearnedDate", learned_date)
 add_feature_row("LearnedLevels", lambda x, values: features.LearnedLevels(np.arange(22), np.eye(22, 12)))
 
 

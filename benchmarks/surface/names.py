@@ -26,7 +26,8 @@ NOT_TIMED = {
         features.BSpline.fit features.BSpline.mean features.Chebyshev.fit features.Chebyshev.mean
         features.Fourier.fit features.Fourier.mean features.Legendre.fit features.Legendre.mean
         features.Polynomial.fit features.Polynomial.mean features.OneHot.fit features.LearnedCurve.fit
-        features.LearnedLevels.fit features.Schema.batches features.Schema.check features.Schema.check_finite
+        features.LearnedDate.fit features.LearnedLevels.fit
+        features.Schema.batches features.Schema.check features.Schema.check_finite
     """,
     "reads or sets a few settings, whatever the size of the data": """
         .get_params .set_params .summary MultiTargetModel.__getitem__
