@@ -9,6 +9,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 
 from regression_cases import rmse
 from ttalg import TTClassifier, TTRegressor
+from ttalg.auto.rows.groups import intraclass_correlation
 from ttalg.features import Legendre
 
 
@@ -94,3 +95,36 @@ def test_heavy_rows_count_as_precise_only_if_they_are(rng, are_precisions):
     reg = TTRegressor().fit(x, y, sample_weight=weights)
     assert reg.report_[1].choices["precision exponent"] == are_precisions
     assert rmse(reg.predict(x), clean) < (0.05 if are_precisions else 0.35)
+
+
+@pytest.mark.parametrize("n_others", [0, 10], ids=["one group", "one large group"])
+def test_a_large_group_still_shows_the_effects_within_it(rng, n_others):
+    X = rng.uniform(-1, 1, (200, 3))
+    y = curve(X) + 0.2 * rng.normal(size=200)
+    groups = np.minimum(np.arange(200), n_others)
+    new = rng.uniform(-1, 1, (1000, 3))
+    without = rmse(TTRegressor().fit(X, y).predict(new), curve(new))
+    assert rmse(TTRegressor().fit(X, y, groups=groups).predict(new), curve(new)) < 1.5 * without
+
+
+def test_intervals_do_not_hold_out_a_group_with_most_of_the_rows(rng):
+    X = rng.uniform(-1, 1, (200, 3))
+    y = curve(X) + 0.2 * rng.normal(size=200)
+    reg = TTRegressor(intervals=True, shuffle=False).fit(X, y, groups=np.minimum(np.arange(200), 10))
+    (calibration,) = (stage for stage in reg.report_ if stage.name == "calibration")
+    assert calibration.choices["rows"] == 50
+    _, deviations = reg.predict(X, return_std=True)
+    assert np.median(deviations) == pytest.approx(0.22, rel=0.25)
+
+
+@pytest.mark.parametrize("is_category", [False, True])
+def test_intraclass_correlation_is_that_of_the_analysis_of_variance(rng, is_category):
+    groups = np.repeat(np.arange(30), np.arange(1, 31))
+    of_group = rng.integers(4, size=30)[groups].astype(float)
+    column = np.where(rng.random(len(groups)) < 0.3, rng.integers(4, size=len(groups)), of_group)
+    values = pd.get_dummies(column, dtype=float) if is_category else pd.DataFrame(column).rank()
+    within = ((values - values.groupby(groups).transform("mean")) ** 2).sum().sum() / (len(groups) - 30)
+    assert intraclass_correlation(column, groups, is_category) == pytest.approx(
+        1 - within / values.var().sum()
+    )
+    assert intraclass_correlation(of_group, groups, is_category) == 1

@@ -14,7 +14,7 @@ from ttalg.model.tt_model import TTModel
 from ttalg.regression.dataset import Dataset
 
 MIN_ROWS = 8
-"""With fewer rows, or fewer groups, there is nothing to hold out."""
+"""With fewer rows there is nothing to hold out, and fewer groups are not held out whole."""
 
 _HELD_OUT_FRACTION = 0.25  # More would make the second fit too unlike the first.
 # The second fit reads this many cells, or this many rows if that is more.
@@ -58,7 +58,7 @@ class CalibrationSplit(NamedTuple):
             groups = find_groups(samples[0].X)
         else:
             groups = renumbered(first.groups[sample(first.rows.map(_with_row_numbers), size).y.astype(int)])
-        split_groups = groups if groups.max() + 1 >= MIN_ROWS else np.arange(len(groups))
+        split_groups = splittable(groups)
         n_groups = split_groups.max() + 1
         is_held_out = validation_mask(split_groups, n_groups, _HELD_OUT_FRACTION, 0.0 if shuffle else None)
 
@@ -102,6 +102,20 @@ class CalibrationSplit(NamedTuple):
         shift = quantile(self.errors(predictions)) - quantile(self.rows.y - predictions)
         is_away_from_median = shift * (level - 1 / 2) > 0
         return shift if is_away_from_median else 0.0
+
+
+def splittable(groups: Array) -> Array:
+    """The sets of rows that a split keeps together: the groups, as far as enough remain on both sides.
+
+    Very few groups are split by row, as the settings of an experiment are. So is a group with most of the
+    rows, since the side without it would be nearly empty.
+    """
+    rows = np.arange(len(groups))
+    sizes = np.bincount(groups)
+    if len(sizes) < MIN_ROWS:
+        return rows
+    is_in_majority = sizes[groups] > len(groups) / 2
+    return renumbered(np.where(is_in_majority, len(sizes) + rows, groups)) if is_in_majority.any() else groups
 
 
 def predict(model: TTModel, matrix: Array) -> Array:

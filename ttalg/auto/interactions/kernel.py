@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ttalg._util.types import Array
 from ttalg.auto.interactions.levels import Levels
 from ttalg.auto.maps import CONSTANT
+from ttalg.auto.rows.groups import intraclass_correlation
 from ttalg.auto.rows.table import Table
 from ttalg.auto.rows.weights import RowNoise, alpha_per_noise
 from ttalg.data.groups import renumbered
@@ -22,6 +23,8 @@ from ttalg.gp.subsamples import Observations
 from ttalg.losses import Loss
 from ttalg.regression.objective import Objective
 from ttalg.regression.penalties import Ridge
+
+Size = TypeVar("Size", float, Array)
 
 
 class LearnedKernel(NamedTuple):
@@ -85,9 +88,11 @@ def learn_kernel(
         no_noise = RowNoise(1.0, 0.0, np.zeros(len(features)))
         return LearnedKernel(features, {}, MIN_NOISE * per_noise, no_noise, precisions, n_rows=0)
 
-    # The kernel of a category that identifies the groups learns what each of them shares.
+    # The kernel of a category that identifies the groups learns what each of them shares. What a single
+    # group shares is the intercept.
     is_identified = table.identifier is not None and not table.numeric_identifiers
-    groups = np.arange(len(rows)) if is_identified else renumbered(table.groups[rows])
+    is_single = table.subsample.has_given_groups and not table.groups.any()
+    groups = np.arange(len(rows)) if is_identified or is_single else renumbered(table.groups[rows])
     X = table.rows.X[rows][:, list(domains)]
     observations = Observations(
         X, np.column_stack(varying), precisions[rows], groups, list(domains.values()), has_intercept
@@ -111,7 +116,9 @@ def learn_kernel(
     own_noise = values.noise + sum(variances[n] for n in idle)  # What they seemed to explain is noise.
     spectra = {n: each for n, each in spectra.items() if n not in idle}
 
-    curves = eigenbases(numeric, spectra, kernels, own_noise + group_noise * rows_per_group, len(rows))
+    confounding = _confounding(table, [n for n in domains if n not in idle])
+    shared_noise = group_noise * _sharing_rows(rows_per_group, confounding)
+    curves = eigenbases(numeric, spectra, kernels, own_noise + shared_noise, len(rows))
     levels = {n: Levels(codes, values.group_noise, curves[n]) for n, codes in identifiers.items()}
     for n, domain in domains.items():
         if n in idle:
@@ -124,13 +131,32 @@ def learn_kernel(
     noise = own_noise + group_noise
     missing_noise = np.zeros(len(features))
     missing_noise[np.array(list(domains))[observations.has_missing]] = values.missing_noise
-    row_noise = _row_noise(table, group_noise / noise, missing_noise)
+    row_noise = _row_noise(table, group_noise / noise, missing_noise, confounding)
     return LearnedKernel(
         features, high_cardinality, inflation * noise * per_noise, row_noise, precisions, n_rows
     )
 
 
-def _row_noise(table: Table, correlation: float, missing_noise: Array) -> RowNoise:
+def _confounding(table: Table, columns: Sequence[int]) -> float:
+    """The highest intraclass correlation of these columns: how far group noise can pass for an effect."""
+    if not (table.subsample.has_given_groups and table.has_groups and columns):
+        return 1.0  # The rows of a detected group tie in their columns.
+    return max(
+        intraclass_correlation(table.rows.X[:, n], table.groups, isinstance(table.domains[n], Categories))
+        for n in columns
+    )
+
+
+def _sharing_rows(group_size: Size, confounding: float) -> Size:
+    """The rows of a group over which its noise adds up in a column's effect, as in the Moulton factor.
+
+    That is all of them if the column is constant within the group. If the column varies there as much as
+    anywhere, the group's noise cancels between its rows.
+    """
+    return 1 + (group_size - 1) * confounding
+
+
+def _row_noise(table: Table, correlation: float, missing_noise: Array, confounding: float) -> RowNoise:
     """The relative noise of all rows, if a row shares this fraction of its noise with its group."""
     subsample = table.subsample
     if not table.has_groups:
@@ -139,7 +165,7 @@ def _row_noise(table: Table, correlation: float, missing_noise: Array) -> RowNoi
         groups = subsample.table_groups
         assert groups is not None
         group_sizes = np.bincount(groups[subsample.weighted_row_numbers], minlength=groups.max() + 1)[groups]
-        return RowNoise(1 - correlation, correlation * group_sizes, missing_noise)
+        return RowNoise(1 - correlation, correlation * _sharing_rows(group_sizes, confounding), missing_noise)
 
     # All rows of a group get one factor, since the frequencies of its targets are information.
     group_sizes = np.bincount(table.groups[table.distinct_rows])[table.groups]

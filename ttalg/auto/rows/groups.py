@@ -62,6 +62,26 @@ def identifies_groups(column: Array, groups: Array) -> bool:
     return bool(n_combinations == n_groups and len(distinct) >= _AGREEMENT * n_groups)
 
 
+def intraclass_correlation(column: Array, groups: Array, is_category: bool) -> float:
+    """One minus a column's variance within the groups over its whole variance, but at least 0.
+
+    It is 1 if each group has one value. Numbers count by their ranks, and categories by their indicators.
+    """
+    codes = np.unique(column, return_inverse=True)[1]
+    ranks = stats.rankdata(codes)
+
+    def variance_within(labels: Array) -> float:
+        sizes = np.bincount(labels)
+        if is_category:
+            cells = renumbered(np.column_stack([labels, codes]))
+            squares = 1 - np.bincount(cells)[cells] / sizes[labels]
+        else:
+            squares = (ranks - (np.bincount(labels, ranks) / sizes)[labels]) ** 2
+        return float(squares.sum() / max(len(labels) - len(sizes), 1))
+
+    return max(1 - variance_within(groups) / variance_within(np.zeros_like(groups)), 0.0)
+
+
 def _codes(values: Array) -> Array:
     """Integers in the order of the values, and equal for values that are equal in single precision."""
     mantissas, exponents = np.frexp(values)

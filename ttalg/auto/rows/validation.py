@@ -15,7 +15,7 @@ from ttalg.data.groups import renumbered
 from ttalg.data.rows.chunk import Chunk, sample
 from ttalg.data.split import validation_mask
 from ttalg.gp.likelihoods.laplace import MAX_ERROR
-from ttalg.intervals.calibration_split import MIN_ROWS
+from ttalg.intervals.calibration_split import splittable
 from ttalg.losses import Loss
 from ttalg.model.tt_model import TTModel
 from ttalg.regression.dataset import Dataset
@@ -54,8 +54,7 @@ class Split(NamedTuple):
     def of(cls, groups: Array, has_given_rows: bool, seed: float | None) -> "Split":
         """The split for these groups. `seed` is as for `validation_mask`."""
         n_rows = len(groups)
-        if groups.max() + 1 < MIN_ROWS:  # So few groups are the settings of an experiment.
-            groups = np.arange(n_rows)
+        groups = splittable(groups)
         if has_given_rows or n_rows <= MAX_EXACT_ROWS:
             return cls(groups, None, has_given_rows)
         n_groups = groups.max() + 1
@@ -126,9 +125,8 @@ class Validation:
         errors = np.array(
             [self._group_errors(loss, simple + w * (flexible - simple)) for w in _BLEND_WEIGHTS]
         )
-        if (
-            self.loss.loss.link == "logit"
-        ):  # The log loss has a light tail, which holds most of its information.
+        # The log loss has a light tail, which holds most of its information.
+        if self.loss.loss.link == "logit":
             return self._mean_best_weight(errors)
         caps = np.quantile(errors, 1 - _WINSORIZED_FRACTION, axis=1, method="lower", keepdims=True)
         weight = self._mean_best_weight(np.minimum(errors, caps))

@@ -37,11 +37,12 @@ class RowNoise(NamedTuple):
     """The noise of a row, relative to that of a complete row without a group.
 
     The mean of a group's m rows has the noise of m independent rows with the variance ``own + m * shared``.
+    The second term is lower for effects that show within the groups.
 
     Attributes
     ----------
     own, shared : array or float
-        Those two terms. An array is indexed by the row's number.
+        Those two terms, the second with its factor m. An array is indexed by the row's number.
     missing : (N,) array
         What a missing value in each column adds, as a multiple of `own`.
     """
