@@ -47,3 +47,16 @@ def test_beyond_the_range_a_date_curve_is_its_recent_mean_moved_along_its_trend(
     assert near == pytest.approx(2 + 1.5 / 10)
     assert far == pytest.approx(2 / 5 + 7.5 / 10)
     assert before == pytest.approx(-3 / 10)
+
+
+def test_the_main_effect_of_a_date_shows_every_cycle(rng):
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=350), "price": rng.normal(size=350)})
+    weekly = np.sin(2 * np.pi * np.arange(350) / 7)
+    reg = TTRegressor().fit(X, weekly + X.price + 0.1 * rng.normal(size=350))
+    assert rmse(ttalg.explain.main_effect(reg, X, "day").effect, weekly) < 0.05
+
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    figure = ttalg.plot.main_effects(reg, X, ["day"])
+    drawn = figure.axes[0].lines[0].get_ydata()
+    pyplot.close(figure)
+    assert rmse(drawn, weekly[1:-1]) < 0.05  # The plot omits the extremes.

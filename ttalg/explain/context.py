@@ -14,7 +14,7 @@ from ttalg.data.labels import as_scalars, find_labels
 from ttalg.data.messages import listed
 from ttalg.data.schema import Schema
 from ttalg.explain.pipelines import Preprocessor, split_pipeline
-from ttalg.features import Basis, FeatureMap
+from ttalg.features import Basis, FeatureMap, LearnedDate
 from ttalg.model.classes import ClassModel
 from ttalg.model.interfaces import encode
 from ttalg.model.tt_model import MultiTargetModel, TTModel
@@ -24,6 +24,9 @@ _BLOCK_ROWS = 2**12
 
 _GRID_SIZE = 120
 """The resolution of the default grid over a numeric column, enough to plot a smooth curve."""
+
+_MAX_CYCLE_POINTS = 20_000
+"""The most dates on a curve with harmonics. That is every hour of two years, or more than a plot shows."""
 
 _EXTRA_QUADRATURE_NODES = 120
 """S nodes are exact for products of S polynomials. These further nodes are for sinusoids and splines."""
@@ -217,6 +220,24 @@ class ExplanationContext:
         quantiles = np.quantile(distinct, np.linspace(0, 1, _GRID_SIZE // 2), method="nearest")
         equally_spaced = np.linspace(distinct[0], distinct[-1], _GRID_SIZE // 2)
         return np.union1d(quantiles, equally_spaced)
+
+    def curve_grid(self, column: int) -> Array:
+        """The `grid` for the effect of this column alone.
+
+        A date with harmonics gives its distinct values, since a coarser grid would alias the cycles. Of very
+        many it gives a random sample, which has no period of its own.
+        """
+        feature_maps = [
+            feature_map
+            for model in self.models
+            for feature_map, own_column in zip(model.features, self.column_of_mode)
+            if own_column == column
+        ]
+        if not any(isinstance(each, LearnedDate) and len(each.frequencies) for each in feature_maps):
+            return self.grid(column)
+        values = self.column_values[:, column]
+        distinct = np.unique(values[~np.isnan(values)]).astype(float)
+        return np.sort(np.random.default_rng(0).permutation(distinct)[:_MAX_CYCLE_POINTS])
 
     def feature_blocks(self, model: TTModel, mode: int) -> Iterator[tuple[Array, Array]]:
         """For each block of B rows, the (S, B) features of a mode and the (B,) weights of the rows."""

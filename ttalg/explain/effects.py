@@ -150,7 +150,7 @@ def _effect(
     for column, name, requested in zip(positions, names, values):
         if column not in context.column_of_mode:
             raise ValueError(f"The pipeline drops the column {name!r}, so it has no effect.")
-        grid, encoded_grid = _evaluation_grid(context, column, requested)
+        grid, encoded_grid = _evaluation_grid(context, column, requested, is_curve=len(positions) == 1)
         mode = context.column_of_mode.index(column)
         grids.append(grid)
         points_by_mode[mode] = _preprocess_grid(context, mode, encoded_grid)
@@ -162,12 +162,12 @@ def _effect(
 
 
 def _evaluation_grid(
-    context: ExplanationContext, column: int, requested: ArrayLike | None
+    context: ExplanationContext, column: int, requested: ArrayLike | None, is_curve: bool
 ) -> tuple[Array, Array]:
     """The `requested` values of a column or its default grid, both decoded and encoded."""
     field = context.schema.fields[column]
     if requested is None:
-        encoded = context.grid(column)
+        encoded = context.curve_grid(column) if is_curve else context.grid(column)
         return field.decode(encoded), encoded
     dtype = object if field.kind == "category" else None
     grid = np.array(on_host(requested), dtype=dtype).ravel()

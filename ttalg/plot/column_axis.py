@@ -25,13 +25,12 @@ _AXIS_LENGTH_CHARACTERS = 32
 """Characters that fit on one horizontal line below a panel."""
 
 
-def displayed_grid(context: ExplanationContext, column: int) -> tuple[Array, Array]:
+def displayed_grid(context: ExplanationContext, column: int, grid: Array) -> tuple[Array, Array]:
     """The decoded values of a column that are drawn, and the fraction of the rows that has each value.
 
-    The values are the most frequent categories, or the grid of a numeric column without its outliers.
+    The values are the most frequent categories, or the `grid` of a numeric column without its outliers.
     """
     field = context.schema.fields[column]
-    grid = context.grid(column)
     values = _sorted_values(context, column)
     counts = np.searchsorted(values, grid, side="right") - np.searchsorted(values, grid, side="left")
 

@@ -176,7 +176,7 @@ def pair_effect(
 
 def _draw_main_effect(ax: "Axes", context: ExplanationContext, column: int) -> list[Any]:
     """Draw the main effect of one column, and return an artist for each class, for the legend."""
-    grid, fractions = displayed_grid(context, column)
+    grid, fractions = displayed_grid(context, column, context.curve_grid(column))
     effects = explain.main_effect(context, column=column, values=grid).effect
     effects = effects.reshape(len(grid), len(context.models))
     order = _display_order(grid, category_scores=effects[:, -1])
@@ -214,7 +214,7 @@ def _display_order(grid: Array, category_scores: Array) -> Array:
 
 def _nonempty_grid(context: ExplanationContext, column: int) -> Array:
     """The values of a column that are drawn. A heat map needs at least one."""
-    grid, _ = displayed_grid(context, column)
+    grid, _ = displayed_grid(context, column, context.grid(column))
     if len(grid) == 0:
         name = context.names[column]
         raise ValueError(f"Column {name!r} has no value that the model knows, so it has no effect.")
