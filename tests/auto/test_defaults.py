@@ -207,3 +207,26 @@ def test_a_column_of_few_functions_does_not_starve_the_other(rng, other, order):
     x = rng.uniform(-1, 1, 80)
     X, y = np.c_[x, other][:, ::order], np.where(other, x, np.sin(3 * x))
     assert TTRegressor().fit(X, y).score(X, y) > 1 - 1e-6
+
+
+@pytest.mark.parametrize("n_rows", [200, 1600], ids=["leave-one-out", "held out"])
+def test_a_warm_start_is_dropped_if_it_lacks_what_the_rows_need(rng, n_rows):
+    X = rng.uniform(-1, 1, (n_rows, 3))
+    earlier = TTRegressor().fit(X, X[:, 0])
+    clean = X[:, 0] + X[:, 1] * X[:, 2]
+    y = clean + 0.1 * rng.normal(size=n_rows)
+    reg = TTRegressor(init=earlier.model_).fit(X, y)
+    assert rmse(reg, X, clean) < 0.05
+    assert reg.report_[3].choices["warm start"] == "dropped"
+    assert "warm start" not in TTRegressor(init=reg.model_).fit(X, y).report_[3].choices
+
+
+def test_a_noisy_output_gets_its_own_alpha_beside_a_clean_one(rng):
+    errors = []
+    for X in rng.uniform(-1, 1, (3, 120, 3)):
+        clean = np.sin(3 * X[:, 0]) + X[:, 0] * X[:, 2]
+        noisy = clean + 0.5 * rng.normal(size=120)
+        shared = TTRegressor().fit(X, np.column_stack([noisy, clean])).model_[0]
+        errors.append([rmse(shared, X, clean), rmse(TTRegressor().fit(X, noisy), X, clean)])
+    shared_error, separate_error = np.mean(errors, axis=0)
+    assert shared_error < 1.2 * separate_error

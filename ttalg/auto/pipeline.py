@@ -67,7 +67,7 @@ def _run_target_stages(
 
     with monitor.stage("alpha", target) as outcome:
         interactions = InteractionFit(setup, table, shared, target, validation)
-        candidate = interactions.choose_alpha()
+        candidate = interactions.choose_alpha(additive.values[target])
         scaling = interactions.whole.scaling
         outcome.validation_error = validation.error(candidate.values)
         outcome.choices["proposed"] = scaling.user_alpha(interactions.whole.alpha)
@@ -80,6 +80,10 @@ def _run_target_stages(
             init = without_additive_part(init) if options.allows_blend else init
             reused_maps = reusable_maps(init, setup.schema, table.rows.X)
             trial = interactions.continue_from(init, reused_maps, candidate.alpha)
+            if interactions.has_outgrown(trial, candidate):
+                outcome.choices["warm start"] = "dropped"
+                reused_maps = {}
+                trial = interactions.choose_rank(candidate)
         else:
             trial = interactions.choose_rank(candidate)
         values = interactions.values(candidate, trial)
@@ -141,9 +145,8 @@ def _pruned(
     if options.budget is not None:
         return prune_to(trial, options.budget, setup.runner)
     if is_auto(options.rank) and has_new_maps:
-        return prune(
-            trial, trial.tolerance / weight**2, setup.runner
-        )  # The blend scales the train's changes.
+        # The blend scales the train's changes.
+        return prune(trial, trial.tolerance / weight**2, setup.runner)
     return trial
 
 
