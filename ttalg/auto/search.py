@@ -24,9 +24,8 @@ _FIRST_SHRINKAGE = 0.03  # The first alpha shrinks a constant by this fraction, 
 _NEARLY_EXACT = 1e-3  # Below this relative error alpha has far to fall, so the path takes double steps.
 _ALPHA_RANGE = 1e8  # The path rises by at most this factor, and a flat start may last as long.
 _LOWEST_ALPHA = 1e-20  # Relative to the first. A lower alpha is lost in rounding.
-_FLAT_FRACTION = (
-    0.9  # Of the zero train's error. Above it, the penalty hides whether lower alphas would help.
-)
+# Of the zero train's error. Above it, the penalty hides whether lower alphas would help.
+_FLAT_FRACTION = 0.9
 
 
 def search_on_validation_rows(

@@ -91,8 +91,8 @@ class Hyperprior:
 
         entries = [(column, each) for column, kernel in enumerate(kernels) for each in kernel]
         entries += [(int(column), MISSING_NOISE) for column in np.flatnonzero(has_missing)]
-        # Each hyperparameter is a sum of terms. A term has a scale, and its key is a column or None if
-        # shared.
+        # Each hyperparameter is a sum of terms. A term has a scale, and a key that starts with its column,
+        # or with None if all columns share it.
         sums: list[dict[tuple[int | None, Hyperparameter], float]] = [
             {(None, _NOISE): _NOISE.spread},
             {(None, _GROUP_NOISE): _GROUP_NOISE.spread},

@@ -20,9 +20,8 @@ from ttalg.model.intervals import SizeTerm
 _N_KNOTS = 8  # At evenly spaced quantiles of an input. One with no more values has a knot at each.
 RARE_FRACTION = 0.02  # Fewer rows than this fraction are too few to show a quantile or a point mass.
 _ROUNDS = 6  # Each round can multiply a scale by about e.
-_MIN_LOG_EVIDENCE = (
-    2.0  # The log Bayes factor that a term needs. Terms from chance make intervals too narrow.
-)
+# The log Bayes factor that a term needs. Terms from chance make intervals too narrow.
+_MIN_LOG_EVIDENCE = 2.0
 _MAX_RATIO = 6.0  # An error counts as at most this many mean sizes, so that one outlier cannot bend a term.
 # The prior variances that are tried. A coefficient is the logarithm of a ratio of scales.
 _MIN_VARIANCE = 1e-3

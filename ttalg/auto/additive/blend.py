@@ -120,9 +120,8 @@ def without_additive_part(model: TTModel) -> TTModel:
     is_block_diagonal = not any(
         core[own, :, added].any() or core[added, :, own].any() for core in cores[1:-1]
     )
-    is_additive = (
-        np.count_nonzero(cores[0][0, :, added]) <= ADDITIVE_RANK
-    )  # A fitted core has no exact zeros.
+    # A fitted core has no exact zeros.
+    is_additive = np.count_nonzero(cores[0][0, :, added]) <= ADDITIVE_RANK
     if not (is_block_diagonal and is_additive):
         return model
 
