@@ -153,7 +153,8 @@ def _sharing_rows(group_size: Size, confounding: float) -> Size:
     That is all of them if the column is constant within the group. If the column varies there as much as
     anywhere, the group's noise cancels between its rows.
     """
-    return 1 + (group_size - 1) * confounding
+    sharing_rows: Size = 1 + (group_size - 1) * confounding
+    return sharing_rows
 
 
 def _row_noise(table: Table, correlation: float, missing_noise: Array, confounding: float) -> RowNoise:

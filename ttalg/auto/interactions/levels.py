@@ -96,9 +96,8 @@ def refit_levels(
     With all else fixed, each category's effects are a small ridge regression on its own rows.
     """
     count = len(levels.codes)
-    n_bytes = (
-        2 * 2 * BYTES_PER_FLOAT * count * TYPICAL_SIZE**2
-    )  # Two sums of Gram matrices, and their copies.
+    # Two sums of Gram matrices, and their copies.
+    n_bytes = 2 * 2 * BYTES_PER_FLOAT * count * TYPICAL_SIZE**2
     require_memory(n_bytes, f"A column of {count:,} categories", "Merge the rare ones.")
     cores = list(train.orthogonalize(column).cores)
     left_rank, size, right_rank = cores[column].shape
