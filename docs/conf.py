@@ -1,4 +1,8 @@
+import logging
 from importlib.metadata import version as installed_version
+
+# A dependency of the theme sets the root logger to INFO, which would print every stage of every fit.
+logging.getLogger("ttalg").setLevel(logging.WARNING)
 
 project = "ttalg"
 release = installed_version("ttalg")
