@@ -31,8 +31,6 @@ def _upgrade_from_2(kind: str, fields: Fields) -> tuple[str, Fields]:
             fields |= {"strays": (), "exact_unit": False, "legacy_dates": fields.get("kind") == "date"}
         case "TTForecaster":
             fields = fields["settings"] | fields["state"]
-        case "Intervals":
-            fields["zeros"] = None
         case "TTRegressor":
             fields = fields["settings"] | {"model": fields["model"]}
         case "Baseline":
@@ -51,11 +49,13 @@ def _upgrade_from_2(kind: str, fields: Fields) -> tuple[str, Fields]:
     return kind, fields
 
 
-def _upgrade_forecaster(kind: str, fields: Fields) -> tuple[str, Fields]:
-    """Express a forecaster that has a seasonal baseline as one that has a decomposition.
+def _upgrade_within_3(kind: str, fields: Fields) -> tuple[str, Fields]:
+    """Give intervals their point mass at zero, and express a seasonal baseline as a decomposition.
 
-    Version 2 has such forecasters, and so have early files of version 3. Their fields identify them.
+    Version 2 needs this, and so do early files of version 3. Their fields identify them.
     """
+    if kind == "Intervals":
+        return kind, {"zeros": None} | fields
     if kind == "LagModel":
         return kind, {"adjusted": False} | fields
     if kind == "Baseline":
@@ -80,4 +80,4 @@ def upgrade(kind: str, fields: Fields, version: int) -> tuple[str, Fields]:
     """The current stored name and fields of an object that was stored in this format `version`."""
     for old_version in range(version, VERSION):
         kind, fields = _STEPS[old_version](kind, fields)
-    return _upgrade_forecaster(kind, fields) if version <= 3 else (kind, fields)
+    return _upgrade_within_3(kind, fields) if version <= 3 else (kind, fields)
