@@ -60,7 +60,7 @@ _PILOT_ROWS_PER_PARAMETER = 16  # With fewer, the pilot fits the sampling noise 
 _MAX_PILOT_FRACTION = 0.25  # Of the rows.
 
 
-class Stage(NamedTuple):
+class RankStage(NamedTuple):
     """The outcome of the sweeps at one rank."""
 
     rank: int
@@ -68,7 +68,7 @@ class Stage(NamedTuple):
     mean_objective: float
 
     @classmethod
-    def of(cls, train: TensorTrain, mean_objective: float) -> "Stage":
+    def of(cls, train: TensorTrain, mean_objective: float) -> "RankStage":
         gauge_freedom = sum(rank**2 for rank in train.ranks)
         return cls(max(train.ranks, default=1), train.n_parameters - gauge_freedom, mean_objective)
 
@@ -109,7 +109,7 @@ def pilot_objective(objective: Objective) -> Objective | None:
     return replace(lower, dataset=dataset, alpha=alpha, alpha_is_free=False)
 
 
-def sufficient_stage(stages: Sequence[Stage], n_rows: int) -> Stage | None:
+def sufficient_stage(stages: Sequence[RankStage], n_rows: int) -> RankStage | None:
     """The stage beyond which higher ranks have only fitted noise, or None if there is no evidence of one."""
     scored = [stage for stage in stages if stage.dimension <= _MAX_PARAMETERS_PER_ROW * n_rows]
     if not scored:
@@ -122,7 +122,7 @@ def sufficient_stage(stages: Sequence[Stage], n_rows: int) -> Stage | None:
     return best if is_confirmed and best.mean_objective < _PLATEAU_OBJECTIVE else None
 
 
-def tolerance_factor(stages: Sequence[Stage], n_rows: int) -> float:
+def tolerance_factor(stages: Sequence[RankStage], n_rows: int) -> float:
     """The factor on `tol` for the last of the `stages`. It is 1 unless a lower rank is sufficient."""
     sufficient = sufficient_stage(stages, n_rows)
     if sufficient is None:
@@ -131,5 +131,5 @@ def tolerance_factor(stages: Sequence[Stage], n_rows: int) -> float:
     return min(max(_TOL_FACTOR_PER_SPARE_FRACTION * spare_fraction, 1.0), _MAX_TOL_FACTOR)
 
 
-def _gcv(stage: Stage, n_rows: int) -> float:
+def _gcv(stage: RankStage, n_rows: int) -> float:
     return stage.mean_objective / (1 - stage.dimension / n_rows) ** 2

@@ -30,7 +30,7 @@ from ttalg._util.threads import serial_blas, with_serial_blas
 from ttalg._util.types import Seed
 from ttalg.equations.convergence import ConvergenceWarning
 from ttalg.regression import continuation
-from ttalg.regression.continuation import Stage
+from ttalg.regression.continuation import RankStage
 from ttalg.regression.objective import Objective
 from ttalg.regression.problem import Problem
 from ttalg.regression.reweighting import reweighted_sweeps
@@ -235,7 +235,7 @@ class _Runs:
         """Runs 1 and 2."""
         budget = continuation.sweep_budget(max_sweeps)
         n_sweeps = 0
-        stages: list[Stage] = []
+        stages: list[RankStage] = []
         for rank in self.lower_ranks:
             if n_sweeps == budget or continuation.sufficient_stage(stages, objective.n_rows) is not None:
                 break
@@ -244,7 +244,7 @@ class _Runs:
                 yield last
                 n_sweeps += 1
             if last is not None:  # A solver may yield nothing.
-                stages.append(Stage.of(last.train, last.mean_objective))
+                stages.append(RankStage.of(last.train, last.mean_objective))
                 start = last.train
                 objective = objective.with_alpha(last.alpha)
         if self.lower_ranks:
@@ -260,7 +260,7 @@ class _Runs:
         return islice(self._until_converged(lower, start, continuation.STAGE_TOL), max_sweeps)
 
     def _until_converged(
-        self, objective: Objective, start: TensorTrain, tol: float, lower_stages: Sequence[Stage] = ()
+        self, objective: Objective, start: TensorTrain, tol: float, lower_stages: Sequence[RankStage] = ()
     ) -> Iterator[_MeasuredTrain]:
         """One run. With a `tol` of 0, it ends only if the solver does."""
         is_searching_alpha = objective.alpha_is_free and solver_chooses_alpha(objective, self.solver)
@@ -274,7 +274,7 @@ class _Runs:
             objective_values.append(iterate.mean_objective)
             if is_searching_alpha and iterate.validation_error is not None:
                 validation_errors.append(iterate.validation_error)
-            stages = [*lower_stages, Stage.of(train, iterate.mean_objective)]
+            stages = [*lower_stages, RankStage.of(train, iterate.mean_objective)]
             factor = continuation.tolerance_factor(stages, objective.n_rows)
             if _has_converged(objective_values, factor * tol) or _has_stalled(validation_errors, tol):
                 return

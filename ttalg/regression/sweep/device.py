@@ -7,6 +7,7 @@ documented. The arrays have few rows, and one column for each of the block's M r
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -174,8 +175,4 @@ def _concatenate(chunks: Sequence[Chunk]) -> Chunk:
     """One chunk with the rows of consecutive chunks."""
     if len(chunks) == 1:
         return chunks[0]
-    X = np.concatenate([chunk.X for chunk in chunks])
-    y = np.concatenate([chunk.y for chunk in chunks])
-    weight_parts = [chunk.weights for chunk in chunks if chunk.weights is not None]
-    weights = np.concatenate(weight_parts) if weight_parts else None
-    return Chunk(X, y, weights, chunks[0].start)
+    return replace(Chunk.concatenate(chunks), start=chunks[0].start)
