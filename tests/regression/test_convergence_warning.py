@@ -1,5 +1,8 @@
 """A fit that the automatic limit on sweeps cuts short says so."""
 
+import warnings
+
+import numpy as np
 import pytest
 
 import ttalg
@@ -32,3 +35,11 @@ def test_the_automatic_limit_warns_once_at_the_line_of_the_call():
 def test_other_endings_give_no_warning(settings, recwarn):
     regressor(**settings).fit(*smooth_table(noise=0))
     assert not recwarn
+
+
+def test_an_objective_that_fluctuates_by_rounding_gets_no_warning():
+    x = np.linspace(0, 1, 50)
+    reg = ttalg.TTRegressor(ttalg.features.BSpline(12), rank=1, alpha=1e9, penalty=ttalg.Roughness(2))
+    with warnings.catch_warnings(action="error"):
+        reg.fit(x[:, None], 3 * x)
+    np.testing.assert_allclose(reg.predict(x[:, None]), 3 * x, atol=1e-5)

@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -164,11 +164,11 @@ def warn_if_cut_short(history: Sequence[Sweep], max_sweeps: int, tol: float) -> 
     """
     if len(history) < max(max_sweeps, 2 * _TREND_SWEEPS):
         return
-    earlier = history[-1 - _TREND_SWEEPS]
-    last = history[-1]
-    if not _NEGLIGIBLE_OBJECTIVE * history[0].loss < last.loss < earlier.loss:
+    losses = [record.loss for record in history[-1 - _TREND_SWEEPS :]]
+    is_falling = all(after < before for before, after in pairwise(losses))  # Rounding errors fluctuate.
+    if not is_falling or losses[-1] <= _NEGLIGIBLE_OBJECTIVE * history[0].loss:
         return
-    decrease = 1 - (last.loss / earlier.loss) ** (1 / _TREND_SWEEPS)
+    decrease = 1 - (losses[-1] / losses[0]) ** (1 / _TREND_SWEEPS)
     if decrease > max(tol, _NOTABLE_DECREASE):
         warning = ConvergenceWarning(
             f"The fit stopped at its automatic limit of {max_sweeps} sweeps, while each sweep still lowered "
