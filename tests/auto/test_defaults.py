@@ -230,3 +230,11 @@ def test_a_noisy_output_gets_its_own_alpha_beside_a_clean_one(rng):
         errors.append([rmse(shared, X, clean), rmse(TTRegressor().fit(X, noisy), X, clean)])
     shared_error, separate_error = np.mean(errors, axis=0)
     assert shared_error < 1.2 * separate_error
+
+
+def test_the_unit_of_the_weights_does_not_matter_even_near_overflow(rng):
+    X = rng.random((200, 2))
+    y = X[:, 0] ** 2 + 0.1 * rng.normal(size=200)
+    weights = rng.uniform(1, 3, 200)
+    plain, huge = (TTRegressor().fit(X, y, unit * weights).predict(X) for unit in (1, 1e200))
+    np.testing.assert_allclose(huge, plain, atol=1e-3)

@@ -73,7 +73,7 @@ def mean_and_scale(rows: Rows[Chunk], center: bool) -> tuple[float, float]:
     _, remainder, sum_of_squares = rows.sum(_moments, mean, divisor)
     if center:  # The corrected two-pass algorithm: the remainder is the rounding error of the first mean.
         mean += remainder / total_weight
-        sum_of_squares = max(sum_of_squares - remainder**2 / total_weight, 0.0)
+        sum_of_squares = max(sum_of_squares - remainder * (remainder / total_weight), 0.0)
     deviation = math.sqrt(sum_of_squares / total_weight)
     return mean * divisor, (deviation if deviation else 1.0) * divisor
 
