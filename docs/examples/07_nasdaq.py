@@ -9,7 +9,8 @@ a separate experiment: a model of four lags is trained on 200 days and tested on
 
 The paper's method is monomials at a fixed rank with the GSVD solver. Its settings here are ours, not the
 paper's. That method and the network predict the price level, while the defaults choose between levels and
-changes. The closing prices come with the `arch` package.
+changes. They warn of the few days that they treat as outliers. The closing prices come with the `arch`
+package.
 """
 
 import warnings
