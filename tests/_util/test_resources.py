@@ -10,11 +10,12 @@ from ttalg._util import resources, threads
 from ttalg._util.memory import require_memory
 
 ALLOCATE_BEYOND_THE_ADDRESS_SPACE = """
-import psutil, resource, ttalg
+import psutil, resource
+from ttalg import TensorTrain
 
 limit = psutil.Process().memory_info().vms + 2**28
 resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
-ttalg.TensorTrain.ones((2**13, 2**13)).full()
+TensorTrain.ones((2**13, 2**13)).full()
 """
 
 
