@@ -1,6 +1,6 @@
 """The stages of a fit with learned features, up to the final fit.
 
-The first two serve all targets, and the others run for each target in turn::
+Many targets may share the kernel stage. The others run for each target::
 
     additive   fit an additive model under the user's loss
     kernel     maximize the Gaussian process's marginal likelihood, which gives the feature maps and alpha
@@ -19,8 +19,9 @@ import numpy as np
 from ttalg._util.types import Array
 from ttalg.auto.additive.blend import Blend, without_additive_part
 from ttalg.auto.additive.stage import AdditiveStage
-from ttalg.auto.interactions.fit import InteractionFit, SharedKernel
+from ttalg.auto.interactions.fit import AnyCandidate, InteractionFit, SharedKernel
 from ttalg.auto.interactions.growth import MAX_SETTLING_SWEEPS
+from ttalg.auto.interactions.sharing import Probes, is_probed, relative_loss, shares_kernel
 from ttalg.auto.interactions.stage import run_kernel_stage
 from ttalg.auto.maps import CONSTANT, is_learned
 from ttalg.auto.options import is_auto
@@ -44,6 +45,14 @@ class _Mixture(NamedTuple):
     additive: TTModel | None = None
 
 
+class _Start(NamedTuple):
+    """A target's kernel, and the `candidate` at the alpha that was chosen for it."""
+
+    shared: SharedKernel
+    interactions: InteractionFit
+    candidate: AnyCandidate
+
+
 def prepare_learned_features(setup: Setup, datasets: Sequence[Dataset]) -> Iterator[FinalFit]:
     """Yield the final fit of each target."""
     setup.options.check_budget(least_parameters(len(setup.schema.fields)))
@@ -51,27 +60,64 @@ def prepare_learned_features(setup: Setup, datasets: Sequence[Dataset]) -> Itera
     additive = AdditiveStage(setup, table)
     for target in range(len(datasets)):
         additive.run(target)
-    shared = run_kernel_stage(setup, table, additive)
-    if shared.kernel.row_noise.has_groups:
-        additive.reweight(shared.kernel.row_noise)
-    for target in range(len(datasets)):
-        yield _run_target_stages(setup, table, additive, shared, target)
+    targets = range(len(datasets))
+    shared = None
+    if shares_kernel(len(targets), setup.loss):
+        shared = run_kernel_stage(setup, table, additive, targets)
+    probes = Probes()
+    for target in targets:
+        start = _choose_kernel(setup, table, additive, shared, probes, target)
+        additive.reweight(target, start.shared.kernel.row_noise)
+        yield _run_target_stages(setup, table, additive, start, target)
 
 
-def _run_target_stages(
-    setup: Setup, table: Table, additive: AdditiveStage, shared: SharedKernel, target: int
-) -> FinalFit:
-    options = setup.options
-    monitor = setup.monitor
+def _choose_kernel(
+    setup: Setup,
+    table: Table,
+    additive: AdditiveStage,
+    shared: SharedKernel | None,
+    probes: Probes,
+    target: int,
+) -> _Start:
+    """The start under the `shared` kernel, unless there is none, or a probe finds the target's own better."""
     validation = additive.validation(target)
 
-    with monitor.stage("alpha", target) as outcome:
+    def with_own_kernel() -> _Start:
+        own = run_kernel_stage(setup, table, additive, [target])
+        return _run_alpha_stage(setup, table, own, validation, target)
+
+    if shared is None:
+        return with_own_kernel()
+    start = _run_alpha_stage(setup, table, shared, validation, target)
+    shared_loss = relative_loss(validation, start.candidate.values)
+    if not is_probed(setup.loss) or probes.vouch_for(shared_loss):
+        return start
+    rival = with_own_kernel()
+    own_loss = relative_loss(validation, rival.candidate.values)
+    probes.record(shared_loss, own_loss)
+    return rival if own_loss < shared_loss else start
+
+
+def _run_alpha_stage(
+    setup: Setup, table: Table, shared: SharedKernel, validation: Validation, target: int
+) -> _Start:
+    with setup.monitor.stage("alpha", target) as outcome:
         interactions = InteractionFit(setup, table, shared, target, validation)
-        candidate = interactions.choose_alpha(additive.values[target])
+        candidate = interactions.choose_alpha()
         scaling = interactions.whole.scaling
         outcome.validation_error = validation.error(candidate.values)
         outcome.choices["proposed"] = scaling.user_alpha(interactions.whole.alpha)
         outcome.choices["chosen"] = scaling.user_alpha(candidate.alpha)
+    return _Start(shared, interactions, candidate)
+
+
+def _run_target_stages(
+    setup: Setup, table: Table, additive: AdditiveStage, start: _Start, target: int
+) -> FinalFit:
+    options = setup.options
+    monitor = setup.monitor
+    validation = additive.validation(target)
+    _, interactions, candidate = start
 
     with monitor.stage("rank", target) as outcome:
         init = options.init_of(target)

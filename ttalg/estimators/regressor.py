@@ -165,7 +165,7 @@ class TTRegressor(TrainEstimator, RegressorMixin, BaseEstimator):  # type: ignor
             A pandas, polars or Arrow table, an array or memory map, a dict of columns, a list of rows or
             records; or a Dask array or DataFrame.
         y : (M,) or (M, T) array
-            The targets. Each of several targets gets a model of its own, from one shared kernel.
+            The targets. Each of several targets gets a model of its own. Many may share a kernel.
         sample_weight : (M,) array, optional
             A non-negative importance weight for each row.
         groups : (M,) array, optional

@@ -61,15 +61,18 @@ class AdditiveStage:
                 build = partial(additive_model, self._terms, self._fits[target], self._table.rows.X)
                 monitor.offer(target, outcome.validation_error, build)
 
-    def reweight(self, row_noise: RowNoise) -> None:
-        """Fit all targets again, with the weights divided by this noise."""
-        self._row_noise = row_noise
-        del self._problem
-        with self._setup.monitor.stage("additive") as outcome:
-            validations = [self._fit(target) for target in self._fits]
+    def reweight(self, target: int, row_noise: RowNoise) -> None:
+        """If groups share noise, fit a target again with the weights divided by it. So does `model` then."""
+        if not row_noise.has_groups:
+            self._row_noise = None
+            return
+        if row_noise is not self._row_noise:
+            self._row_noise = row_noise
+            del self._problem
+        with self._setup.monitor.stage("additive", target) as outcome:
+            validation = self._fit(target)
+            outcome.validation_error = validation.error(self.values[target])
             outcome.choices["weights"] = "by group size"
-            if len(validations) == 1:
-                outcome.validation_error = validations[0].error(self.values[0])
 
     def validation(self, target: int) -> Validation:
         """The judge of all models of a target that has been run."""

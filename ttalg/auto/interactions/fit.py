@@ -1,13 +1,11 @@
 """`InteractionFit`: one target's train on the learned features, from the proposed alpha to all rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from ttalg._util.types import Array
-from ttalg.auto.interactions.alpha import ALPHA_STEP, Candidate, check_alpha
+from ttalg.auto.interactions.alpha import Candidate, check_alpha
 from ttalg.auto.interactions.growth import Grower, is_far_above, rank_limit, truncated
 from ttalg.auto.interactions.kernel import LearnedKernel, min_alpha
 from ttalg.auto.interactions.posterior import ExactPosterior, KernelMatrix, with_best_intercept
@@ -15,7 +13,6 @@ from ttalg.auto.interactions.robust import OutlierDiscount
 from ttalg.auto.options import is_auto
 from ttalg.auto.rows.table import Table
 from ttalg.auto.rows.validation import MAX_EXACT_ROWS, Validation
-from ttalg.auto.search import unit_alpha
 from ttalg.auto.setup import Setup
 from ttalg.auto.trials import LOW_RANK, Trial, features_of, with_features, with_ranks
 from ttalg.auto.warm_start import carried_over
@@ -39,17 +36,17 @@ class SharedKernel:
     Attributes
     ----------
     kernel : LearnedKernel
-    alpha_factors : sequence of float
-        For each target, alpha under its loss divided by the kernel's alpha.
-    discounts : sequence of OutlierDiscount
-        One for each target, or none.
+    alpha_factors : mapping
+        For each target that shares it, alpha under its loss divided by the kernel's alpha.
+    discounts : mapping
+        The `OutlierDiscount` of each such target, if the loss has them.
     matrix : KernelMatrix or None
         Of the rows of the exact posterior. The first target computes it.
     """
 
     kernel: LearnedKernel
-    alpha_factors: Sequence[float]
-    discounts: Sequence[OutlierDiscount] = ()
+    alpha_factors: Mapping[int, float]
+    discounts: Mapping[int, OutlierDiscount]
     matrix: KernelMatrix | None = None
 
 
@@ -106,24 +103,28 @@ class InteractionFit:
             return Pilot(model, self._leave_one_out_scores(posterior))
         return Pilot(model, model.decision_function(self._table.rows.X))
 
-    def choose_alpha(self, additive_values: Array) -> AnyCandidate:
-        """The exact posterior of a short table, or else a trial of low rank, at the chosen alpha.
+    def choose_alpha(self) -> AnyCandidate:
+        """The exact posterior of a short table, or else a trial of low rank, at the chosen alpha."""
+        options = self._setup.options
+        alpha = self._training.alpha
+        lowest = min_alpha(self._training)
+        if self._is_exact:
+            exact = self._exact_candidate(alpha, None)
+            if not is_auto(options.alpha):
+                return exact
+            return check_alpha(exact, self._exact_candidate, self._validation, lowest)
 
-        A shared kernel proposes the alpha of its cleanest target. For a noisy target, that can be so low that
-        the error is flat around it. If the train then does not beat the additive model, the check starts
-        again from the fraction of the variance that the additive model leaves.
-        """
-        validation = self._validation
-        first = self._checked_from(self._training.alpha)
-        is_shared = len(self._table.datasets) > 1 and is_auto(self._setup.options.alpha)
-        if not is_shared or validation.is_clearly_better(first.values, additive_values):
-            return first
-        unexplained = 1 - validation.relative_gain(additive_values, np.zeros_like(additive_values))
-        own_alpha = unexplained * unit_alpha(self._training) / ALPHA_STEP
-        if own_alpha < ALPHA_STEP**2 * first.alpha:
-            return first
-        second = self._checked_from(own_alpha)
-        return second if validation.relative_gain(second.values, first.values) > 0 else first
+        rank = _MAX_FIRST_RANK if is_auto(options.rank) else min(options.rank, _MAX_FIRST_RANK)
+        start, settled = self._first_trials(self._training, self._posterior(alpha), rank)
+        proposed = Candidate(alpha, settled, self._validation.values_of(settled.model()))
+
+        def fit_at(alpha: float, nearest: Candidate[Trial]) -> Candidate[Trial]:
+            # The proposed alpha and its neighbours get the same start, so that all have had as many sweeps.
+            origin = start if nearest is proposed else nearest.fit
+            trial = self._grower.sweep(replace(origin.objective, alpha=alpha), origin.train)
+            return Candidate(alpha, trial, self._validation.values_of(trial.model()))
+
+        return check_alpha(proposed, fit_at, self._validation, lowest) if is_auto(options.alpha) else proposed
 
     def choose_rank(self, candidate: AnyCandidate) -> Trial:
         """The trial at the user's rank, or else at the rank past which the fit hardly improves."""
@@ -193,30 +194,6 @@ class InteractionFit:
         if is_far_above(result, trial):
             _, result = self._grower.settle(result)
         return result
-
-    def _checked_from(self, alpha: float) -> AnyCandidate:
-        """The candidate at which the check of alpha ends, if it starts from this one."""
-        options = self._setup.options
-        lowest = min_alpha(self._training)
-        if self._is_exact:
-            exact = self._exact_candidate(alpha, None)
-            if not is_auto(options.alpha):
-                return exact
-            return check_alpha(exact, self._exact_candidate, self._validation, lowest)
-
-        rank = _MAX_FIRST_RANK if is_auto(options.rank) else min(options.rank, _MAX_FIRST_RANK)
-        start, settled = self._first_trials(
-            replace(self._training, alpha=alpha), self._posterior(alpha), rank
-        )
-        proposed = Candidate(alpha, settled, self._validation.values_of(settled.model()))
-
-        def fit_at(alpha: float, nearest: Candidate[Trial]) -> Candidate[Trial]:
-            # The proposed alpha and its neighbours get the same start, so that all have had as many sweeps.
-            origin = start if nearest is proposed else nearest.fit
-            trial = self._grower.sweep(replace(origin.objective, alpha=alpha), origin.train)
-            return Candidate(alpha, trial, self._validation.values_of(trial.model()))
-
-        return check_alpha(proposed, fit_at, self._validation, lowest) if is_auto(options.alpha) else proposed
 
     def _exact_candidate(
         self, alpha: float, nearest: Candidate[ExactPosterior] | None

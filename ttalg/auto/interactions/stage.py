@@ -1,6 +1,6 @@
-"""The kernel stage of a default fit: one kernel for all targets, learned in the way that suits the loss."""
+"""The kernel stage of a default fit: one kernel for some targets, learned in the way that suits the loss."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ttalg._util.types import Array
 from ttalg.auto.additive.stage import AdditiveStage
@@ -8,18 +8,21 @@ from ttalg.auto.interactions.fit import InteractionFit, SharedKernel
 from ttalg.auto.interactions.kernel import LearnedKernel, learn_kernel
 from ttalg.auto.interactions.robust import OutlierDiscount, PseudoTarget, pseudo_observations, winsorized
 from ttalg.auto.maps import is_learned
-from ttalg.auto.rows.table import Table
+from ttalg.auto.rows.table import Table, representatives
 from ttalg.auto.setup import Setup
 from ttalg.gp.likelihoods.laplace import Target
 
 _PILOT_ROUNDS = 2  # The first pilot has features from a winsorized target, so a second one follows.
 
 
-def run_kernel_stage(setup: Setup, table: Table, additive: AdditiveStage) -> SharedKernel:
-    """Learn the kernel, as a stage of the report."""
-    with setup.monitor.stage("kernel") as outcome:
+def run_kernel_stage(
+    setup: Setup, table: Table, additive: AdditiveStage, indices: Sequence[int]
+) -> SharedKernel:
+    """Learn the kernel of the targets with these `indices`, as a stage of the report."""
+    with setup.monitor.stage("kernel", indices[0] if len(indices) == 1 else None) as outcome:
         has_likelihood = setup.loss.is_quadratic or setup.loss.link != "identity"
-        shared = (_from_targets if has_likelihood else _from_pseudo_observations)(setup, table, additive)
+        learn = _from_targets if has_likelihood else _from_pseudo_observations
+        shared = learn(setup, table, additive, indices)
         sizes = [each.coefficients.shape[1] for each in shared.kernel.features if is_learned(each)]
         outcome.choices |= {"rows": shared.kernel.n_rows, "columns": len(sizes), "functions": sum(sizes)}
         if table.has_groups:
@@ -29,9 +32,11 @@ def run_kernel_stage(setup: Setup, table: Table, additive: AdditiveStage) -> Sha
     return shared
 
 
-def _from_targets(setup: Setup, table: Table, additive: AdditiveStage) -> SharedKernel:
+def _from_targets(
+    setup: Setup, table: Table, additive: AdditiveStage, indices: Sequence[int]
+) -> SharedKernel:
     """Under a quadratic loss or a link, the kernel is learned from the targets as they are."""
-    kernel = _learn(setup, table, additive, [table.target(index) for index in table.kernel_targets])
+    kernel = _learn(setup, table, additive, [table.target(index) for index in representatives(indices)])
 
     def alpha_factor(index: int) -> float:
         y = table.target(index)
@@ -39,26 +44,28 @@ def _from_targets(setup: Setup, table: Table, additive: AdditiveStage) -> Shared
             return additive.losses[index].scaling.loss_factor
         return Target.of(setup.loss, y, kernel.precisions, setup.options.fit_intercept).alpha_factor
 
-    return SharedKernel(kernel, [alpha_factor(index) for index in range(len(table.datasets))])
+    return SharedKernel(kernel, {index: alpha_factor(index) for index in indices}, discounts={})
 
 
-def _from_pseudo_observations(setup: Setup, table: Table, additive: AdditiveStage) -> SharedKernel:
+def _from_pseudo_observations(
+    setup: Setup, table: Table, additive: AdditiveStage, indices: Sequence[int]
+) -> SharedKernel:
     """Under any other loss, it is learned in rounds with pilot fits between them. See `robust`."""
-    rows = [table.draw(dataset.rows) for dataset in table.datasets]
+    rows = {index: table.draw(table.datasets[index].rows) for index in indices}
 
-    def learn(targets: Sequence[PseudoTarget], discounts: Sequence[OutlierDiscount]) -> SharedKernel:
-        kernel = _learn(setup, table, additive, [targets[index].y for index in table.kernel_targets])
-        return SharedKernel(kernel, [target.alpha_factor for target in targets], discounts)
+    def learn(targets: Mapping[int, PseudoTarget], discounts: Mapping[int, OutlierDiscount]) -> SharedKernel:
+        kernel = _learn(setup, table, additive, [targets[index].y for index in representatives(indices)])
+        return SharedKernel(kernel, {index: targets[index].alpha_factor for index in indices}, discounts)
 
-    shared = learn([winsorized(each, setup.loss) for each in rows], discounts=[])
+    shared = learn({index: winsorized(rows[index], setup.loss) for index in indices}, discounts={})
     for _ in range(_PILOT_ROUNDS):
-        targets = []
-        discounts = []
-        for index, each in enumerate(rows):
+        targets = {}
+        discounts = {}
+        for index in indices:
             pilot = InteractionFit(setup, table, shared, index, additive.validation(index)).pilot()
-            targets.append(pseudo_observations(each, setup.loss, pilot.scores))
+            targets[index] = pseudo_observations(rows[index], setup.loss, pilot.scores)
             if setup.loss.discounts_outliers:
-                discounts.append(OutlierDiscount.of(pilot.model, each))
+                discounts[index] = OutlierDiscount.of(pilot.model, rows[index])
         shared = learn(targets, discounts)
     return shared
 

@@ -21,6 +21,11 @@ from ttalg.regression.dataset import Dataset
 _MAX_KERNEL_TARGETS = 64  # More targets than this add nothing to the estimate of a shared kernel.
 
 
+def representatives(targets: Sequence[int]) -> Sequence[int]:
+    """As many of the `targets` as a kernel is learned from, evenly spread."""
+    return targets[:: math.ceil(len(targets) / _MAX_KERNEL_TARGETS)]
+
+
 class Table:
     """The subsample of a table, with its groups, the domains of its columns and its validation split.
 
@@ -40,8 +45,6 @@ class Table:
         The rows that the choices read, with the first target.
     groups : integer array
         The group of each of those rows.
-    kernel_targets : range
-        The targets from which the shared kernel is learned.
     split : Split
     """
 
@@ -52,7 +55,6 @@ class Table:
         self.datasets = datasets
         self.schema = schema
         self.subsample = Subsample(first, schema)
-        self.kernel_targets = range(0, len(datasets), math.ceil(len(datasets) / _MAX_KERNEL_TARGETS))
 
         self._settings = None
         if loss.link == "logit" and not self.subsample.has_given_groups:
@@ -83,7 +85,7 @@ class Table:
         """A number for each row, which rows share if they only repeat one observation of a detected group."""
         if self.subsample.has_given_groups or not self.has_groups:
             return np.arange(len(self.rows))
-        targets = [self.target(index) for index in self.kernel_targets]
+        targets = [self.target(index) for index in representatives(range(len(self.datasets)))]
         return find_copies(self.groups, np.column_stack(targets))
 
     @cached_property
