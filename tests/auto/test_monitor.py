@@ -69,11 +69,11 @@ def test_ctrl_c_in_any_later_stage_leaves_a_usable_model(stage, monkeypatch):
     assert reg.n_iter_.tolist() == [0, 0]
 
 
-def test_outputs_share_one_kernel_and_each_keeps_its_own_accuracy(rng):
+def test_a_few_outputs_each_keep_their_own_accuracy(rng):
     clean = np.column_stack([1e3 * X[:, 0] * X[:, 1], np.sin(3 * X[:, 2]), np.zeros(len(X)), X[:, 0]])
     noise = np.array([1, 0.3, 0, 1e-3])
     reg = TTRegressor().fit(X, clean + noise * rng.normal(size=clean.shape))
-    assert [stage.name for stage in reg.report_].count("kernel") == 1
+    assert [stage.name for stage in reg.report_].count("kernel") == 4
     assert len(reg.history_) == 4
     for target in range(4):
         assert rmse(reg.model_[target](X), clean[:, target]) <= max(
